@@ -1,0 +1,1 @@
+"""A kernel compiler for plain Python loops."""
