@@ -1,0 +1,1 @@
+"""From traced IR to something that runs. Private."""

@@ -1,0 +1,166 @@
+"""What the shared passes ask of a machine, and what the runtime asks of a target."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, ClassVar, NamedTuple
+
+from kdsl.ir.errors import MachineError
+from kdsl.ir.interface import Interface
+from kdsl.ir.nodes import Function, Op
+from kdsl.ir.types import Type
+
+
+class Vectors(Enum):
+    """How a machine runs a loop's trips side by side."""
+
+    NONE = "one trip at a time"
+    REGISTERS = "strips of vector ops, with masks as operands"
+    DESCRIPTORS = "one vector op over the whole trip count"
+    LANES = "the loop's scalar body in every lane, in lockstep"
+
+
+@dataclass(frozen=True, eq=False)
+class Capabilities:
+    """A machine, as the shared passes see it. Make one once: expansions are remembered by it."""
+
+    name: str  # for messages only
+    types: frozenset[Type]  # the elements that it can hold, whether or not it can compute in them
+    # Whether it has this op, at these types and lanes. Control ops are never asked about. A
+    # lanewise op that it lacks is expanded; a loop that needs any other stays scalar.
+    has: Callable[[Op], bool]
+    vectors: Vectors = Vectors.NONE
+    vector_bits: int = 0  # of a register
+    vector_registers: int = 16
+    # Whether a vector may span several registers. If so the vectoriser chooses the width;
+    # if not, a strip is one register of the loop's widest type.
+    wide_vectors: bool = False
+    # The sizes that weak integers may take; with none of 64 bits, they are checked by `fits`.
+    # Weak floats are f64 where the machine holds that, and f32 elsewhere.
+    integer_bits: tuple[int, ...] = (32, 64)
+    # Whether shapes, strides and aliasing become constants, and global arrays tables.
+    binds_shapes: bool = False
+    # Whether code may branch on what its lanes hold. If not, a divergent `while` needs a bound.
+    branches_on_lanes: bool = True
+    # Whether an `if` statement stays a branch in scalar code, as the source wrote it.
+    keeps_branches: bool = False
+    # Whether a failed check in a strip can fall back on scalar code. If not, `index` and `check`
+    # become vector ops with a `mask` as their last operand, marked `masked=True`.
+    scalar_fallback: bool = True
+
+
+@dataclass(frozen=True)
+class Options:
+    """The decorator's options that the back end reads."""
+
+    threads: int = 1
+    require_vector: bool = False
+    # Called with each pass's name and result.
+    observer: Callable[[str, Function], None] | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Loop:
+    """The verdict on one source loop."""
+
+    line: int
+    vectorised: bool = False
+    lanes: int = 1
+    threaded: bool = False
+    reason: str = ""
+
+
+@dataclass
+class Line:
+    """What one source line cost. Its stalls, by cause, are among its cycles."""
+
+    cycles: int = 0
+    stalls: Counter[str] = field(default_factory=Counter)
+
+
+class Span(NamedTuple):
+    """A unit busy with one instruction, for the timeline."""
+
+    unit: str
+    start: int
+    cycles: int
+    listing_line: int
+    source_line: int
+
+
+@dataclass
+class Execution:
+    results: Sequence[Any]  # raw, for `Interface.result`
+    cycles: int = 0
+    lines: dict[int, Line] = field(default_factory=dict)  # by line of the kernel's file
+    printed: str = ""
+    notes: list[str] = field(default_factory=list)  # what a reader of the figures should know
+    timeline: list[Span] = field(default_factory=list)  # may stop short of a long run's end
+    extras: dict[str, Any] = field(default_factory=dict)  # more attributes for the `Run`
+
+
+class Compiled(ABC):
+    """A target's code for one specialisation, or an assembled listing."""
+
+    target: Target
+    interface: Interface
+    function: Function | None = None  # after the shared passes; None if assembled
+    loops: Sequence[Loop] = ()
+
+    @property
+    @abstractmethod
+    def listing(self) -> str: ...
+
+    @abstractmethod
+    def execute(self, leaves: Sequence[Any], **inputs: Any) -> Execution:
+        """Run on one array or number for each of the interface's parameters, writing in place.
+
+        `inputs` are keywords of `Program.run` that name no parameter, such as `registers=`.
+        """
+
+    def export(self, path: os.PathLike[str] | str, **options: Any) -> None:
+        raise MachineError(
+            f"the {self.target.name} target has no toolchain to export to; save `.listing` instead"
+        )
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        """More attributes for the `Program`, such as `words`."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """Another way to compile a kernel. It becomes advice if running it saves cycles."""
+
+    line: int
+    text: str  # what to change; the runtime adds the saving, and whether the bits change
+    target: Target | None = None
+    function: Function | None = None
+
+
+@dataclass(frozen=True)
+class Target(ABC):
+    """A machine. The fields of a subclass are its parameters."""
+
+    name: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def capabilities(self) -> Capabilities: ...
+
+    @abstractmethod
+    def compile(self, function: Function, options: Options, leaves: Sequence[Any]) -> Compiled:
+        """`leaves` are sample arguments, which matter only if the target binds shapes."""
+
+    def assemble(self, text: str) -> Compiled:
+        raise ValueError(f"the {self.name} target has no assembler; only the models have")
+
+    def alternatives(self, function: Function, execution: Execution) -> Iterator[Alternative]:
+        """What might make this run of the traced `function` quicker."""
+        return iter(())

@@ -1,0 +1,53 @@
+"""The `reference` target: the interpreter, on IR that no optimisation has touched."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kdsl.backend.passes import prepare_for_interpreter
+from kdsl.backend.target import Capabilities, Compiled, Execution, Loop, Options, Target
+from kdsl.ir import ops
+from kdsl.ir.interpret import Interpreter
+from kdsl.ir.nodes import Function, Op
+from kdsl.ir.text import text
+from kdsl.ir.types import ELEMENTS
+
+
+def _has_meaning(op: Op) -> bool:
+    return bool(op.kind.evaluate) or op.kind in (ops.index, ops.check, ops.fits, ops.printf)
+
+
+INTERPRETER = Capabilities("reference", frozenset(ELEMENTS), _has_meaning)
+
+
+class Interpreted(Compiled):
+    function: Function
+
+    def __init__(self, target: Target, function: Function) -> None:
+        self.target, self.interface, self.function = target, function.interface, function
+        reason = "the reference interpreter runs one trip at a time"
+        self.loops = [Loop(at.outermost.line, reason=reason) for at in function.loops]
+
+    @property
+    def listing(self) -> str:
+        return text(self.function)
+
+    def execute(self, leaves: Sequence[Any], **inputs: Any) -> Execution:
+        interpreter = Interpreter()
+        results = interpreter.call(self.function, leaves)
+        return Execution(results, printed="".join(interpreter.printed))
+
+
+@dataclass(frozen=True)
+class Reference(Target):
+    name = "reference"
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return INTERPRETER
+
+    def compile(self, function: Function, options: Options, leaves: Sequence[Any]) -> Compiled:
+        return Interpreted(self, prepare_for_interpreter(function, INTERPRETER, options))
+
+
+TARGET = Reference

@@ -1,0 +1,1 @@
+"""The intermediate form: types, ops, SSA, and what they mean. Private."""

@@ -1,0 +1,88 @@
+"""Source positions, and the errors that quote them."""
+
+from __future__ import annotations
+
+import linecache
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_CALLERS_SHOWN = 3
+
+
+class Position(NamedTuple):
+    file: str
+    line: int
+    column: int = 0
+    text: str = ""  # the expression as the source spells it
+    caller: Position | None = None  # the call that this code was inlined at
+
+    @property
+    def outermost(self) -> Position:
+        """The place in the kernel itself: an inlined call counts on its calling line."""
+        position = self
+        while position.caller:
+            position = position.caller
+        return position
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+
+NOWHERE = Position("<unknown>", 0)
+
+
+class CompileError(Exception):
+    """A kernel or a listing that cannot be compiled, with its place and a way out."""
+
+    __module__ = "kdsl"
+
+    def __init__(
+        self, message: str, at: Position = NOWHERE, help: str = "", source: str | None = None
+    ) -> None:
+        """`source` is the line at fault, for text that is not in a file."""
+        super().__init__(message, at, help, source)
+        self.message, self.at, self.help = message, at, help
+        self.filename, self.lineno = at.file, at.line
+        self.source = linecache.getline(at.file, at.line) if source is None else source
+
+    def __str__(self) -> str:
+        gutter = " " * len(str(self.lineno))
+        lines = [self.message]
+        if self.lineno:
+            lines.append(f"{gutter}--> {self.filename}:{self.lineno}")
+        if code := self.source.strip():
+            indent = len(self.source) - len(self.source.lstrip())
+            column = min(max(self.at.column - indent, 0), len(code) - 1)
+            width = min(len(self.at.text) or len(code), len(code) - column)
+            lines += [f"{self.lineno} | {code}", f"{gutter} | {' ' * column}{'^' * width}"]
+        callers, position = [], self.at.caller
+        while position:
+            callers.append(f"inlined at {position}: {position.text}".partition("\n")[0])
+            position = position.caller
+        if len(callers) > _CALLERS_SHOWN:
+            callers[1:-1] = [f"... through {len(callers) - 2} more calls"]
+        notes = [*callers, f"help: {self.help}"] if self.help else callers
+        return "\n".join(lines + [f"{gutter} = {note}" for note in notes])
+
+
+class MachineError(Exception):
+    """A machine's fault or limit."""
+
+    __module__ = "kdsl"
+
+
+class Fault(NamedTuple):
+    """What a failed `check` or `index` raises. `{0}`, `{1}` ... stand for the op's values."""
+
+    error: type[BaseException]
+    message: str
+    located: bool = True  # false for a user's own message, which must arrive as it was written
+
+    def exception(self, values: Sequence[object], at: Position) -> BaseException:
+        text = self.message.format(*values) if len(values) else self.message
+        if self.located:
+            return self.error(f"{text} (at {at})")
+        exception = self.error(text) if text else self.error()
+        exception.add_note(f"raised by the kernel at {at}")
+        return exception

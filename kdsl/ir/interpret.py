@@ -1,0 +1,127 @@
+"""The reference interpreter: what the IR means."""
+
+import operator
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kdsl.ir import ops
+from kdsl.ir.errors import MachineError, Position
+from kdsl.ir.memory import Memory
+from kdsl.ir.nodes import Const, Function, Op, Region, Value, const
+from kdsl.ir.opkind import OpKind
+from kdsl.ir.types import Buffer, Type
+
+_TRUE_VALUE: dict[OpKind, Any] = {
+    ops.add: operator.add,
+    ops.sub: operator.sub,
+    ops.mul: operator.mul,
+    ops.neg: operator.neg,
+    ops.abs_: abs,
+    ops.shl: lambda x, n: x << min(max(n, 0), 128),
+    ops.floordiv: lambda x, y: y and x // y,
+    ops.power: lambda x, n: x ** min(max(n, 0), 128),
+}
+_LENGTH_MODIFIER = re.compile(r"(%%)|(%[-+ #0-9.]*)(?:hh|h|ll|l|z)")
+
+
+def check_fits(by: OpKind, operands: Sequence[Any], t: Type, at: Position) -> None:
+    """The meaning of `fits`, for scalars or vectors."""
+    low, high = t.limits
+    lanes = np.broadcast_arrays(*operands)
+    for values in zip(*(x.ravel().tolist() for x in lanes), strict=True):
+        if not low <= (result := _TRUE_VALUE[by](*values)) <= high:
+            raise MachineError(
+                f"{at}: {result} overflows a Python integer, which has {t.bits} bits on this "
+                "machine; convert it to a NumPy type, such as kdsl.i32, if it should wrap"
+            )
+
+
+def formatted(format: str, *values: Any) -> str:
+    """What C's printf prints."""
+    format = _LENGTH_MODIFIER.sub(lambda match: match[1] or match[2], format)
+    if re.search(r"%[-+ #0-9.]*[xXou]", format.replace("%%", "")):
+        values = tuple(x.view(f"u{x.itemsize}") for x in values)
+    return format % tuple(x.item() for x in values)
+
+
+def argument_value(type: Type | Buffer, leaf: Any) -> Any:
+    return Memory(leaf, type.packed) if isinstance(type, Buffer) else const(type, leaf).value
+
+
+class Interpreter:
+    """Scalars are NumPy scalars, vectors are arrays, and buffers are `Memory`.
+
+    A subclass can give values another meaning through `constant`, `plain`, `lift` and `evaluate`.
+    """
+
+    def __init__(self) -> None:
+        self.values: dict[Value, Any] = {}
+        self.printed: list[str] = []
+
+    def call(self, function: Function, leaves: Sequence[Any]) -> list[Any]:
+        """Run on arrays and numbers, and give the raw results."""
+        pairs = zip(function.body.params, leaves, strict=True)
+        with np.errstate(all="ignore"):
+            return self.run(function.body, [self.lift(argument_value(p.type, x)) for p, x in pairs])
+
+    def run(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
+        values = self.values
+        values.update(zip(region.params, arguments, strict=True))
+        for op in region.ops:
+            operands = [values[x] if x in values else self.constant(x) for x in op.args]
+            results = self.control(op, operands) if op.regions else self.evaluate(op, operands)
+            values.update(zip(op.results, results, strict=True))
+        return [values[x] if x in values else self.constant(x) for x in region.results]
+
+    def constant(self, value: Value) -> Any:
+        assert isinstance(value, Const), f"{value} is used before it is defined"
+        return self.values.setdefault(value, self.lift(value.value))
+
+    def lift(self, value: Any) -> Any:
+        """A constant, an argument or a loop's counter, as this interpreter holds values."""
+        return value
+
+    def plain(self, value: Any) -> Any:
+        """The NumPy value that decides a branch or a trip count."""
+        return value
+
+    def control(self, op: Op, operands: list[Any]) -> list[Any]:
+        if op.kind is ops.if_:
+            return self.run(op.regions[0 if self.plain(operands[0]) else 1])
+        if op.kind is ops.while_:
+            test, body = op.regions
+            while self.plain(self.run(test, operands)[0]):
+                operands = self.run(body)
+            return operands
+        trips, *carried = operands
+        for counter in map(op.args[0].type.dtype.type, range(self.plain(trips))):
+            stop, *carried = self.run(op.regions[0], [self.lift(counter), *carried])
+            if self.plain(stop):
+                break
+        return carried
+
+    def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        """The results of an op without regions."""
+        if meaning := op.kind.evaluate:
+            if len(op.results) == 1:
+                return (meaning(op.results[0].type, *operands, **op.attrs),)
+            return meaning(tuple(x.type for x in op.results), *operands, **op.attrs) or ()
+        match op.kind:
+            case ops.index:
+                i, n, *shape = operands
+                if not -int(n) <= int(i) < int(n):
+                    raise op.attrs["fault"].exception([i, *shape], op.at)
+                return (i + n if i < 0 else i,)
+            case ops.check:
+                if not operands[0]:
+                    raise op.attrs["fault"].exception(operands[1:], op.at)
+            case ops.fits:
+                check_fits(op.attrs["by"], operands, op.args[0].type, op.at)
+            case ops.printf:
+                self.printed.append(formatted(op.attrs["format"], *operands))
+            case _:
+                raise NotImplementedError(f"{op} must be expanded before it is interpreted")
+        return ()

@@ -1,0 +1,60 @@
+"""The maths functions of the op table.
+
+Those with one right answer have a NumPy meaning. The rest mean what the library computes for them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kdsl.ir.opkind import FLOATS, NONE, OpKind, predicate, require, same
+from kdsl.ir.types import I32, Type
+
+
+def _exactly(name: str, numpy: np.ufunc, exact: Callable[..., Any]) -> OpKind:
+    return OpKind(name, same(numpy.nin, FLOATS), lambda _, *xs, **__: numpy(*xs), exact=exact)
+
+
+def _test(numpy: np.ufunc) -> OpKind:
+    return OpKind(numpy.__name__, predicate(1, FLOATS), lambda _, x: numpy(x))
+
+
+def _nearly(name: str, operands: int = 1, exact: Callable[..., Any] | None = None) -> OpKind:
+    """Takes `precision="fast"`. Unless told, its real meaning is mpmath's function of that name."""
+    exact = exact or (lambda mp, *xs: getattr(mp, name)(*xs))
+    return OpKind(name, same(operands, FLOATS), exact=exact)
+
+
+def _truncated(mp: Any, x: Any) -> Any:
+    return mp.ceil(x) if x < 0 else mp.floor(x)
+
+
+def _ldexp_rule(x: Type, n: Type) -> Type:
+    require(x.is_float and n.is_int and x.lanes == n.lanes, "takes a float and an integer")
+    return x
+
+
+sqrt = _exactly("sqrt", np.sqrt, lambda mp, x: mp.sqrt(x))
+floor = _exactly("floor", np.floor, lambda mp, x: mp.floor(x))
+ceil = _exactly("ceil", np.ceil, lambda mp, x: mp.ceil(x))
+trunc = _exactly("trunc", np.trunc, _truncated)
+rint = _exactly("rint", np.rint, lambda mp, x: mp.nint(x))
+copysign = _exactly("copysign", np.copysign, lambda _, x, y: -abs(x) if y < 0 else abs(x))
+fmod = _exactly("fmod", np.fmod, lambda mp, x, y: x - y * _truncated(mp, x / y))
+isnan, isinf, isfinite = _test(np.isnan), _test(np.isinf), _test(np.isfinite)
+ldexp = OpKind("ldexp", _ldexp_rule, alike=NONE, exact=lambda mp, x, n: mp.ldexp(x, int(n)))
+frexp = OpKind("frexp", lambda x: (same(1, FLOATS)(x), I32.vector(x.lanes)))
+
+exp, expm1, log, log10, log1p = map(_nearly, ("exp", "expm1", "log", "log10", "log1p"))
+sin, cos, tan, asin, acos, atan = map(_nearly, ("sin", "cos", "tan", "asin", "acos", "atan"))
+sinh, cosh, tanh = map(_nearly, ("sinh", "cosh", "tanh"))
+asinh, acosh, atanh = map(_nearly, ("asinh", "acosh", "atanh"))
+erf, erfc, sigmoid = map(_nearly, ("erf", "erfc", "sigmoid"))
+exp2 = _nearly("exp2", exact=lambda mp, x: mp.power(2, x))
+log2 = _nearly("log2", exact=lambda mp, x: mp.log(x, 2))
+cbrt = _nearly("cbrt", exact=lambda mp, x: mp.sign(x) * mp.cbrt(abs(x)))
+rsqrt = _nearly("rsqrt", exact=lambda mp, x: 1 / mp.sqrt(x))
+reciprocal = _nearly("reciprocal", exact=lambda _, x: 1 / x)
+pow_ = _nearly("pow", 2, lambda mp, x, y: mp.power(x, y))
+atan2, hypot = _nearly("atan2", 2), _nearly("hypot", 2)

@@ -1,0 +1,53 @@
+"""A buffer's value at run time: a NumPy array, addressed by offset."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+
+def _restride(array: np.ndarray, shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
+    # ml_dtypes' types do not survive the array interface, so the bits travel as integers.
+    return as_strided(array.view(f"u{array.itemsize}"), shape, strides).view(array.dtype)
+
+
+class Memory:
+    def __init__(self, array: np.ndarray, packed: bool = False) -> None:
+        self.array = array
+        self.unit = 1 if packed else array.itemsize
+        reaches = [
+            (n - 1) * s // self.unit for n, s in zip(array.shape, array.strides, strict=True)
+        ]
+        self.origin = -sum(r for r in reaches if r < 0) if array.size else 0
+        span = sum(map(abs, reaches)) + 1 if array.size else 0
+        ascending = array[(*(slice(None, None, -1 if r < 0 else 1) for r in reaches), ...)]
+        self.cells = _restride(ascending, (span,), (self.unit,))
+
+    @cached_property
+    def address(self) -> int:
+        return int(self.array.ctypes.data)
+
+    def _cell(self, offset: Any) -> Any:
+        cell = offset + self.origin
+        # NumPy would count a negative one from the end, and hide a compiler's mistake.
+        assert cell >= 0 if isinstance(cell, int) else (cell >= 0).all(), "access below an array"
+        return cell
+
+    def __getitem__(self, offset: Any) -> Any:
+        return self.cells[self._cell(offset)]
+
+    def __setitem__(self, offset: Any, value: Any) -> None:
+        self.cells[self._cell(offset)] = value
+
+    def view(self, offset: int, shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
+        """The array at these offsets: the very one that this memory came from, if it is that."""
+        array, steps = self.array, [s * self.unit for s in strides]
+        if 0 in shape:
+            return array if array.shape == tuple(shape) else np.empty(shape, array.dtype)
+        if (offset, tuple(shape)) == (0, array.shape) and all(
+            n == 1 or new == old for n, new, old in zip(shape, steps, array.strides, strict=True)
+        ):
+            return array
+        return _restride(self.cells[self.origin + offset :], shape, steps)

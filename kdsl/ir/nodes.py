@@ -1,0 +1,144 @@
+"""Structured SSA: values, ops, single-block regions and functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from kdsl.ir.errors import Position
+from kdsl.ir.interface import Interface
+from kdsl.ir.opkind import Effect, OpKind
+from kdsl.ir.types import BOOL, Type
+
+
+class Value:
+    """An op's result or a region's parameter. Match on it: `case Value(ops.add, (x, y))`."""
+
+    __slots__ = ("__weakref__", "args", "kind", "name", "op", "type")
+    __match_args__ = ("kind", "args")
+
+    def __init__(self, type: Any, op: Op | None = None, name: str = "") -> None:
+        self.type = type  # a Type or a Buffer
+        self.op = op
+        self.kind: OpKind | None = op.kind if op else None
+        self.args: tuple[Value, ...] = op.args if op else ()
+        self.name = name  # of the source's variable, for messages and the text form
+
+    def __repr__(self) -> str:
+        return f"%{self.name or self.kind or 'param'}: {self.type}"
+
+
+class Const(Value):
+    """A constant, in no region. Make one with `const`, so that equal ones are identical."""
+
+    __slots__ = ("number", "value")
+    __match_args__ = ("number",)  # type: ignore[assignment]
+
+    def __init__(self, type: Type, value: np.ndarray) -> None:
+        super().__init__(type)
+        self.value: Any = value[()]  # a NumPy scalar, or an array of lanes
+        first = value.flat[0]
+        same_in_each_lane = value.tobytes() == first.tobytes() * type.lanes
+        self.number: Any = first.item() if same_in_each_lane else None
+
+    def __repr__(self) -> str:
+        return f"{self.value.tolist() if self.number is None else self.number}:{self.type}"
+
+
+_CONSTANTS: WeakValueDictionary[tuple[Type, bytes], Const] = WeakValueDictionary()
+
+
+def const(type: Type, value: Any) -> Const:
+    """A number, in each of the type's lanes, or an array of lanes. Integers wrap."""
+    if type.is_int and isinstance(value, int):
+        low = type.limits[0]
+        value = (value - low) % (1 << type.bits) + low
+    array = np.empty(type.lanes if type.lanes > 1 else (), type.dtype)
+    if type.is_float:
+        with np.errstate(all="ignore"):
+            array[...] = value
+    else:
+        array[...] = value
+    key = type, array.tobytes()
+    return _CONSTANTS.get(key) or _CONSTANTS.setdefault(key, Const(type, array))
+
+
+TRUE, FALSE = const(BOOL, True), const(BOOL, False)
+
+
+class Op:
+    """One operation; passes build new ones and never change these. Control ops have regions:
+
+    `if(condition)`: then and else, each yielding the results.
+    `for(trips, *initial)`: a body that takes `(counter, *carried)` and yields `(stop, *carried)`.
+        The counter has the type of `trips` and runs from 0; a true `stop` makes this trip the last.
+    `while(*initial)`: a test that takes the carried values and yields the condition, then a body
+        that sees the test's values and yields the carried ones.
+
+    A loop's results are its carried values as it leaves them. Their attributes:
+    `bound=n`: the `while` promises to end within n trips.
+    `reorder=True`: float reductions in this loop take the documented order.
+    `expression=True`: an `if` that was written as an expression.
+    `cold=True`: a rare path, not worth optimising. For an `if`, that is its else region.
+    `parallel=True`: a `for` whose trips may run on threads. It carries nothing and cannot fault.
+    `lanes=n`: a `for` whose trips may run n at a time, in lockstep.
+    """
+
+    __slots__ = ("args", "at", "attrs", "effect", "kind", "regions", "results")
+
+    def __init__(
+        self,
+        kind: OpKind,
+        args: Sequence[Value],
+        attrs: dict[str, Any],
+        types: Sequence[Any],
+        at: Position,
+        regions: Sequence[Region] = (),
+    ) -> None:
+        self.kind, self.args, self.attrs, self.at = kind, tuple(args), attrs, at
+        self.regions = tuple(regions)
+        self.results = tuple([Value(t, self) for t in types])
+        self.effect: Effect = kind.effect  # the strongest of its own and those inside it
+        for region in regions:
+            self.effect = max([self.effect, *(op.effect for op in region.ops)])
+
+    @property
+    def result(self) -> Value:
+        (result,) = self.results
+        return result
+
+    def __repr__(self) -> str:
+        return f"<{self.kind}{list(self.args)} at {self.at}>"
+
+
+@dataclass(eq=False)
+class Region:
+    params: tuple[Value, ...] = ()
+    ops: list[Op] = field(default_factory=list)
+    results: tuple[Value, ...] = ()
+
+    def walk(self) -> Iterator[Op]:
+        """Every op in order, a control op before those inside it."""
+        for op in self.ops:
+            yield op
+            for region in op.regions:
+                yield from region.walk()
+
+
+@dataclass(eq=False)
+class Function:
+    interface: Interface
+    body: Region  # a parameter for each of the interface's: a Buffer for an array, BOOL for a bool
+    loops: tuple[Position, ...] = ()  # the source's loops, each of which is owed a verdict
+
+
+def attribute_key(attrs: dict[str, Any]) -> tuple[Any, ...]:
+    """Something hashable that is equal for equal attributes."""
+    return tuple(
+        (name, (x.dtype, x.tobytes()) if isinstance(x, np.ndarray) else x)
+        for name, x in sorted(attrs.items())
+    )

@@ -1,0 +1,327 @@
+"""The op table: arithmetic, lanes, memory, faults and control. Maths functions are in `maths`."""
+
+import operator
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kdsl.ir import formats
+from kdsl.ir.memory import Memory
+from kdsl.ir.opkind import (
+    ANY,
+    BITS,
+    FLOATS,
+    INTS,
+    NONE,
+    NUMBERS,
+    Effect,
+    OpKind,
+    TypeRule,
+    op,
+    predicate,
+    require,
+    same,
+)
+from kdsl.ir.types import BOOL, INT, Buffer, Type, type_of
+
+
+def _like(name: str, rule: TypeRule, numpy: Callable[..., Any], **properties: Any) -> OpKind:
+    """An op that means what a NumPy operator does. Real arithmetic spells it the same way."""
+    properties.setdefault("exact", lambda _, *operands: numpy(*operands))
+    return OpKind(name, rule, lambda _, *operands, **__: numpy(*operands), **properties)
+
+
+# Arithmetic. Integers wrap, x // 0 and x % 0 are 0, and floats round once, to their own type.
+
+add = _like("add", same(2, NUMBERS), operator.add, commutes=True)
+sub = _like("sub", same(2, NUMBERS), operator.sub)
+mul = _like("mul", same(2, NUMBERS), operator.mul, commutes=True)
+div = _like("div", same(2, FLOATS), operator.truediv)
+floordiv = _like(
+    "floordiv", same(2, NUMBERS), np.floor_divide, exact=lambda mp, x, y: mp.floor(x / y)
+)
+mod = _like("mod", same(2, NUMBERS), np.mod, exact=lambda mp, x, y: x - y * mp.floor(x / y))
+neg = _like("neg", same(1, NUMBERS), np.negative, exact=lambda _, x: -x)
+abs_ = _like("abs", same(1, NUMBERS), abs)
+and_ = _like("and", same(2, BITS), operator.and_, commutes=True)
+or_ = _like("or", same(2, BITS), operator.or_, commutes=True)
+xor = _like("xor", same(2, BITS), operator.xor, commutes=True)
+not_ = _like("not", same(1, BITS), operator.invert)
+# A count outside [0, width) shifts everything out; `shr` is arithmetic for signed types.
+# With `in_range=True`, the compiler has proved that no count which matters is outside.
+shl = _like("shl", same(2, INTS), operator.lshift)
+shr = _like("shr", same(2, INTS), operator.rshift)
+eq = _like("eq", predicate(2, ANY), operator.eq, commutes=True)
+ne = _like("ne", predicate(2, ANY), operator.ne, commutes=True)
+lt = _like("lt", predicate(2, ANY), operator.lt)
+le = _like("le", predicate(2, ANY), operator.le)
+COMPARISONS = (eq, ne, lt, le)
+
+
+@op(same(3, FLOATS), commutes=True, exact=lambda _, a, b, c: a * b + c)
+def fma(t: Type, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once."""
+    return formats.fused_multiply_add(t, a, b, c)
+
+
+@op(same(2, ANY), exact=lambda _, x, y: min(x, y))
+def min_(t: Type, x: Any, y: Any) -> Any:
+    """As Python's: `x`, unless `y` beats it."""
+    return np.where(y < x, y, x)[()]
+
+
+@op(same(2, ANY), exact=lambda _, x, y: max(x, y))
+def max_(t: Type, x: Any, y: Any) -> Any:
+    return np.where(y > x, y, x)[()]
+
+
+@op(same(2, INTS), effect=Effect.PARTIAL)
+def quotient(t: Type, x: Any, y: Any) -> Any:
+    """Truncating division, as hardware has it: never by zero, nor of the minimum by -1."""
+    return np.floor_divide(x - np.fmod(x, y), y)
+
+
+@op(same(2, INTS))
+def power(t: Type, x: Any, n: Any) -> Any:
+    """An integer power, wrapping. The exponent's bits count as unsigned."""
+    result = np.power(x.astype(np.uint64), n.view(t.unsigned.dtype).astype(np.uint64))
+    return result.astype(t.dtype)
+
+
+@op(same(2, INTS), commutes=True)
+def mulhi(t: Type, x: Any, y: Any) -> Any:
+    """The high half of the full product."""
+    high = np.asarray(x).astype(object) * np.asarray(y).astype(object) >> t.bits
+    return np.asarray(high, t.dtype)[()]
+
+
+@op(same(1, INTS))
+def popcount(t: Type, x: Any) -> Any:
+    return np.bitwise_count(x.view(t.unsigned.dtype)).astype(t.dtype)
+
+
+@op(same(1, INTS))
+def ctz(t: Type, x: Any, nonzero: bool = False) -> Any:
+    """Trailing zero bits; the width for zero, which `nonzero=True` says does not matter."""
+    return popcount(~x & (x - 1))
+
+
+@op(same(1, INTS))
+def clz(t: Type, x: Any, nonzero: bool = False) -> Any:
+    """Leading zero bits; the width for zero, which `nonzero=True` says does not matter."""
+    smeared = x.view(t.unsigned.dtype)
+    for step in (1, 2, 4, 8, 16, 32):
+        smeared = smeared | smeared >> step
+    return np.bitwise_count(~smeared).astype(t.dtype)
+
+
+def _select_rule(condition: Type, x: Any, y: Any) -> Any:
+    require(x == y, f"chooses between values of one type, not {x} and {y}")
+    require(condition is BOOL.vector(getattr(x, "lanes", 1)), f"needs a bool, not {condition}")
+    return x
+
+
+@op(_select_rule, alike=slice(1, None))
+def select(t: Any, condition: Any, x: Any, y: Any) -> Any:
+    return (x if condition else y) if isinstance(x, Memory) else np.where(condition, x, y)[()]
+
+
+@op(lambda x, *random, to, **_: to.vector(x.lanes), alike=NONE, exact=lambda _, x, *random: x)
+def convert(t: Type, x: Any, random: Any = None, *, to: Type, **how: Any) -> Any:
+    """The value of `x` as element type `to`; `how` holds `rounding` and `saturate`.
+
+    Integers wrap. A float becomes an integer by saturating, toward zero unless told otherwise.
+    """
+    if to.is_int and type_of(x).is_float:
+        how = {"rounding": "toward_zero"} | how
+    return formats.convert(x, to, random=random, **how)
+
+
+def _bitcast_rule(x: Type, to: Type) -> Type:
+    require(x.bits == to.bits and not to.is_bool, f"needs types of one size, not {x} and {to}")
+    return to.vector(x.lanes)
+
+
+@op(_bitcast_rule, alike=NONE)
+def bitcast(t: Type, x: Any, to: Type) -> Any:
+    return x.view(to.dtype)
+
+
+@op(lambda index, table, to=None: (to or index).vector(index.lanes), alike=NONE)
+def lookup(t: Type, index: Any, table: tuple[Any, ...], to: Type | None = None) -> Any:
+    """`table[index]`, for a short constant table; any value if the index is outside."""
+    return np.array(table, t.dtype)[index % len(table)]
+
+
+# Lanes. A constant vector, such as the lane numbers, is a `Const`.
+
+_ACROSS: dict[str, Any] = {"lanewise": False, "alike": NONE}
+
+
+@op(lambda x, lanes: x.vector(lanes), **_ACROSS)
+def splat(t: Type, x: Any, lanes: int) -> Any:
+    return np.full(lanes, x, t.dtype)
+
+
+@op(lambda vector, lane: vector.element, **_ACROSS)
+def extract(t: Type, vector: Any, lane: Any) -> Any:
+    """One lane; its number wraps."""
+    return vector[int(lane) % len(vector)]
+
+
+@op(lambda vector, *_, pattern: vector.vector(len(pattern)), lanewise=False)
+def shuffle(t: Type, *vectors: Any, pattern: tuple[int, ...]) -> Any:
+    """Lanes of one vector, or of two of a type laid end to end, picked by number."""
+    return np.concatenate(vectors)[list(pattern)]
+
+
+@op(lambda vector, lanes: vector.vector(lanes.lanes), **_ACROSS)
+def permute(t: Type, vector: Any, lanes: Any) -> Any:
+    """As `shuffle`, with lane numbers known only at run time; they wrap."""
+    return vector[lanes.astype(np.int64) % len(vector)]
+
+
+@op(lambda vector, to: to.vector(vector.lanes * vector.bits // to.bits), **_ACROSS)
+def reinterpret(t: Type, vector: Any, to: Type) -> Any:
+    """The same little-endian bytes as lanes of another width."""
+    return np.ascontiguousarray(vector).view(to.dtype)
+
+
+@op(lambda vector, by: vector.element, **_ACROSS)
+def reduce(t: Type, vector: Any, by: OpKind) -> Any:
+    """Combine the lower half of the lanes with the upper, until one lane is left."""
+    while (half := len(vector) // 2) > 0:
+        vector = np.append(by(vector[:half], vector[half : 2 * half]), vector[2 * half :])
+    return vector[0]
+
+
+@op(lambda mask, to=INT: to, **_ACROSS)
+def count(t: Type, mask: Any, to: Type = INT) -> Any:
+    """How many lanes are set."""
+    return t.dtype.type(np.count_nonzero(mask))
+
+
+# Memory. An offset may have any integer type. A vector access has either a scalar offset, with
+# `lanes` elements `stride` offsets apart, or a vector of offsets. Lanes that the mask leaves out
+# touch nothing, and load as zero. Where stores collide, the highest lane wins.
+
+
+def _access_lanes(buffer: Buffer, offset: Type, mask: Type | None, lanes: int) -> int:
+    require(isinstance(buffer, Buffer) and offset.is_int, "takes a buffer and an integer offset")
+    lanes = max(lanes, offset.lanes)
+    require(mask in (None, BOOL.vector(lanes)), f"has {lanes} lanes, but a mask of type {mask}")
+    return lanes
+
+
+def _load_rule(buffer: Buffer, offset: Type, mask: Any = None, lanes: int = 1, **_: Any) -> Type:
+    return buffer.element.vector(_access_lanes(buffer, offset, mask, lanes))
+
+
+def _store_rule(buffer: Buffer, offset: Type, x: Type, mask: Any = None, **_: Any) -> tuple[()]:
+    wanted = buffer.element.vector(_access_lanes(buffer, offset, mask, x.lanes))
+    require(x is wanted, f"stores {wanted}, not {x}")
+    return ()
+
+
+def _offsets(offset: Any, lanes: int, stride: int) -> Any:
+    return offset.astype(np.int64) if offset.ndim else int(offset) + stride * np.arange(lanes)
+
+
+@op(_load_rule, effect=Effect.READS, **_ACROSS)
+def load(t: Type, memory: Memory, offset: Any, mask: Any = True, stride: int = 1, **_: Any) -> Any:
+    if t.lanes == 1:
+        return memory[int(offset)] if mask else t.dtype.type(0)
+    values, active = np.zeros(t.lanes, t.dtype), np.broadcast_to(mask, t.lanes)
+    values[active] = memory[_offsets(offset, t.lanes, stride)[active]]
+    return values
+
+
+@op(_store_rule, effect=Effect.WRITES, **_ACROSS)
+def store(
+    t: Any, memory: Memory, offset: Any, x: Any, mask: Any = True, stride: int = 1, **_: Any
+) -> None:
+    if x.ndim:
+        active = np.broadcast_to(mask, len(x))
+        memory[_offsets(offset, len(x), stride)[active]] = x[active]
+    elif mask:
+        memory[int(offset)] = x
+
+
+@op(_store_rule, effect=Effect.WRITES, **_ACROSS)
+def compress_store(t: Any, memory: Memory, offset: Any, x: Any, mask: Any) -> None:
+    """Store the active lanes side by side, and nothing after them."""
+    memory[int(offset) + np.arange(np.count_nonzero(mask))] = x[mask]
+
+
+@op(lambda size, element, **_: Buffer(element), effect=Effect.FAULTS, **_ACROSS)
+def alloc(t: Buffer, size: Any, element: Type, **_: Any) -> Memory:
+    """New memory for `size` elements, of any content."""
+    return Memory(np.zeros(int(size), element.dtype))
+
+
+@op(lambda data: Buffer(type_of(data)), **_ACROSS)
+def table(t: Buffer, data: np.ndarray) -> Memory:
+    """Constant memory, from a contiguous array."""
+    return Memory(data)
+
+
+@op(lambda buffer, axis: INT, **_ACROSS)
+def extent(t: Type, memory: Memory, axis: int) -> Any:
+    """Of an array parameter."""
+    return np.int64(memory.array.shape[axis])
+
+
+@op(lambda buffer, axis: INT, **_ACROSS)
+def stride(t: Type, memory: Memory, axis: int) -> Any:
+    """Of an array parameter, in offsets."""
+    return np.int64(memory.array.strides[axis] // memory.unit)
+
+
+@op(lambda a, b: BOOL, commutes=True, **_ACROSS)
+def overlaps(t: Type, a: Memory, b: Memory) -> Any:
+    """Whether the spans from each buffer's lowest byte to its highest meet."""
+    return np.bool_(np.may_share_memory(a.array, b.array))
+
+
+@op(lambda a, b: INT, **_ACROSS)
+def distance(t: Type, a: Memory, b: Memory) -> Any:
+    """The address of `a`'s offset 0 less that of `b`'s, in bytes."""
+    return np.int64(a.address - b.address)
+
+
+# Faults and other effects. The interpreter gives these their meaning.
+
+
+def _effect(name: str, rule: TypeRule, effect: Effect, evaluate: Any = None) -> OpKind:
+    return OpKind(name, rule, evaluate, effect, **_ACROSS)
+
+
+def _check_rule(ok: Type, *values: Type, fault: Any) -> tuple[()]:
+    require(ok is BOOL, f"needs a bool, not {ok}")
+    return ()
+
+
+# index(i, n, *shape, fault=): `i` counted from the start, if -n <= i < n. The fault's values are
+# `i` and then `shape`. With `wraps=False`, `i` is known not to be negative.
+index = _effect("index", lambda i, n, *_, **__: same(2, INTS)(i, n), Effect.FAULTS)
+# check(ok, *values, fault=)
+check = _effect("check", _check_rule, Effect.FAULTS)
+# fits(*operands, by=): a MachineError unless op `by`, on the operands' true values, gives a value
+# of their type. It stands beside weak integer arithmetic on a machine whose integers are narrow.
+fits = _effect("fits", lambda *_, by: (), Effect.FAULTS)
+# printf(*value, format=)
+printf = _effect("printf", lambda *_, format: (), Effect.PINNED)
+# Nothing moves across a reading of the counter.
+cycles = _effect(
+    "cycles", lambda to=INT: to, Effect.PINNED, lambda t, **_: np.int64(time.perf_counter_ns())
+)
+
+
+# Control. `nodes.Op` describes the regions, whose results give the op's.
+
+if_, for_, while_ = (
+    _effect(name, lambda *_, **__: (), Effect.PURE) for name in ("if", "for", "while")
+)
+LOOPS = (for_, while_)

@@ -1,0 +1,208 @@
+"""The types of values: an element and a lane count, or an array's memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from kdsl.ir.lazy import load
+
+
+@dataclass(frozen=True)
+class FloatFormat:
+    exponent_bits: int
+    fraction_bits: int
+    has_infinity: bool = True
+    has_nan: bool = True
+
+    @property
+    def bias(self) -> int:
+        return (1 << self.exponent_bits - 1) - 1
+
+    @property
+    def min_exponent(self) -> int:
+        """That of the smallest normal number."""
+        return 1 - self.bias
+
+    @property
+    def max_exponent(self) -> int:
+        return self.bias if self.has_infinity else self.bias + 1
+
+    @property
+    def largest(self) -> float:
+        # Without infinities, NaN takes the code of the top significand.
+        steps_below_two = 2 if self.has_nan and not self.has_infinity else 1
+        return (2 - steps_below_two * 2.0**-self.fraction_bits) * 2.0**self.max_exponent
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Type:
+    """Interned, so compare with `is`. A weak type is that of a Python number."""
+
+    name: str
+    kind: Literal["bool", "int", "uint", "float"]
+    bits: int  # of storage
+    numpy_name: str
+    format: FloatFormat | None = None
+    weak: bool = False
+    lanes: int = 1
+    _family: dict[int, Type] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._family.setdefault(self.lanes, self)
+
+    def vector(self, lanes: int) -> Type:
+        if lanes not in self._family:
+            replace(self, lanes=lanes)
+        return self._family[lanes]
+
+    @cached_property
+    def element(self) -> Type:
+        return self._family[1]
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        module = np if hasattr(np, self.numpy_name) else load("ml_dtypes")
+        return np.dtype(getattr(module, self.numpy_name))
+
+    @cached_property
+    def is_bool(self) -> bool:
+        return self.kind == "bool"
+
+    @cached_property
+    def is_int(self) -> bool:
+        return self.kind in ("int", "uint")
+
+    @cached_property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @cached_property
+    def signed(self) -> bool:
+        return self.kind == "int"
+
+    @cached_property
+    def limits(self) -> tuple[int, int]:
+        """The least and greatest value of a bool or an integer."""
+        bits = 1 if self.is_bool else self.bits - self.signed
+        return -(1 << bits) if self.signed else 0, (1 << bits) - 1
+
+    @property
+    def unsigned(self) -> Type:
+        """The unsigned integer of the same size and lanes."""
+        return integer(self.bits, signed=False).vector(self.lanes)
+
+    @property
+    def strong(self) -> Type:
+        return type_of(self.dtype).vector(self.lanes) if self.weak else self
+
+    def __repr__(self) -> str:
+        return self.name if self.lanes == 1 else f"{self.name}x{self.lanes}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return named, (self.name, self.lanes)
+
+
+BOOL = Type("bool", "bool", 8, "bool")
+I8, I16, I32, I64 = (Type(f"i{n}", "int", n, f"int{n}") for n in (8, 16, 32, 64))
+U8, U16, U32, U64 = (Type(f"u{n}", "uint", n, f"uint{n}") for n in (8, 16, 32, 64))
+F16 = Type("f16", "float", 16, "float16", FloatFormat(5, 10))
+BF16 = Type("bf16", "float", 16, "bfloat16", FloatFormat(8, 7))
+F32 = Type("f32", "float", 32, "float32", FloatFormat(8, 23))
+F64 = Type("f64", "float", 64, "float64", FloatFormat(11, 52))
+E4M3FN = Type("float8_e4m3fn", "float", 8, "float8_e4m3fn", FloatFormat(4, 3, has_infinity=False))
+E4M3 = Type("float8_e4m3", "float", 8, "float8_e4m3", FloatFormat(4, 3))
+E5M2 = Type("float8_e5m2", "float", 8, "float8_e5m2", FloatFormat(5, 2))
+E2M1FN = Type("float4_e2m1fn", "float", 8, "float4_e2m1fn", FloatFormat(2, 1, False, False))
+INT = Type("int", "int", 64, "int64", weak=True)
+FLOAT = Type("float", "float", 64, "float64", F64.format, weak=True)
+WEAK_BOOL = Type("pybool", "bool", 8, "bool", weak=True)  # only in signatures and results
+
+INTEGERS = (I8, I16, I32, I64, U8, U16, U32, U64)
+FLOATS = (F16, BF16, F32, F64, E4M3FN, E4M3, E5M2, E2M1FN)
+ELEMENTS = (BOOL, *INTEGERS, *FLOATS)
+_BY_NAME = {t.name: t for t in (*ELEMENTS, INT, FLOAT, WEAK_BOOL)}
+_BY_NUMPY_NAME = {t.numpy_name: t for t in ELEMENTS}
+_BY_CLASS: dict[type, Type] = {bool: WEAK_BOOL, int: INT, float: FLOAT}
+
+
+def named(name: str, lanes: int = 1) -> Type:
+    return _BY_NAME[name].vector(lanes)
+
+
+def integer(bits: int, signed: bool = True) -> Type:
+    return _BY_NAME[f"{'i' if signed else 'u'}{bits}"]
+
+
+def type_of(x: Any) -> Type:
+    """The Type of a number, an array, a dtype, a scalar class, or a name such as "float32"."""
+    if isinstance(x, Type):
+        return x
+    if isinstance(x, str):
+        found = _BY_NUMPY_NAME.get(x) or _BY_NAME.get(x)
+    else:
+        dtype = x.dtype if isinstance(x, np.ndarray) else x
+        cls = dtype.type if isinstance(dtype, np.dtype) else x if isinstance(x, type) else type(x)
+        found = _BY_CLASS.get(cls)
+        if not found and issubclass(cls, np.generic):
+            found = _BY_NUMPY_NAME.get(np.dtype(cls).name)
+            if found:
+                _BY_CLASS[cls] = found
+    if not found:
+        raise TypeError(f"{getattr(x, 'dtype', x)!r} is not a number type that kernels have")
+    return found
+
+
+@dataclass(frozen=True, repr=False)
+class Buffer:
+    """An array's memory. Offsets count from its first element, and may be negative."""
+
+    element: Type
+    packed: bool = False  # offsets and strides count bytes, not elements
+    swapped: bool = False  # in the other byte order
+
+    @property
+    def unit(self) -> int:
+        """Bytes from one offset to the next."""
+        return 1 if self.packed else self.element.bits // 8
+
+    def __repr__(self) -> str:
+        return f"{'packed ' * self.packed}{'swapped ' * self.swapped}{self.element}[]"
+
+
+# `rows` has a last stride of one, `repeat` of zero; `packed` has strides that split elements.
+Layout = Literal["C", "F", "rows", "repeat", "any", "packed"]
+
+
+@dataclass(frozen=True)
+class ArrayType:
+    """What a kernel is specialised on, for an array argument."""
+
+    element: Type
+    ndim: int
+    layout: Layout = "C"
+    swapped: bool = False
+    writeable: bool = True
+
+    @staticmethod
+    def of(array: np.ndarray) -> ArrayType:
+        flags, size = array.flags, array.itemsize
+        layout: Layout
+        if flags.c_contiguous:
+            layout = "C"
+        elif flags.f_contiguous:
+            layout = "F"
+        elif any(stride % size for stride in array.strides):
+            layout = "packed"
+        else:
+            last = array.strides[-1]
+            layout = "rows" if last == size else "any" if last else "repeat"
+        swapped = not array.dtype.isnative
+        return ArrayType(type_of(array), array.ndim, layout, swapped, flags.writeable)
+
+    @property
+    def buffer(self) -> Buffer:
+        return Buffer(self.element, self.layout == "packed", self.swapped)

@@ -1,0 +1,1 @@
+"""Plain functions in the DSL, traced on demand. Private."""

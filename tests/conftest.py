@@ -1,0 +1,15 @@
+import os
+import tempfile
+
+import numpy as np
+import pytest
+
+# Tests never touch the user's cache, and verify the IR after every pass.
+_cache = tempfile.TemporaryDirectory(prefix="kdsl-tests-")
+os.environ["KDSL_CACHE_DIR"] = _cache.name
+os.environ["KDSL_VERIFY"] = "1"
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
