@@ -15,6 +15,7 @@ from kdsl.ir.opkind import OpKind
 from kdsl.ir.types import Buffer, Type
 
 _TRUE_VALUE: dict[OpKind, Any] = {
+    ops.convert: lambda x: x,
     ops.add: operator.add,
     ops.sub: operator.sub,
     ops.mul: operator.mul,
@@ -119,7 +120,7 @@ class Interpreter:
                 if not operands[0]:
                     raise op.attrs["fault"].exception(operands[1:], op.at)
             case ops.fits:
-                check_fits(op.attrs["by"], operands, op.args[0].type, op.at)
+                check_fits(op.attrs["by"], operands, op.attrs["to"], op.at)
             case ops.printf:
                 self.printed.append(formatted(op.attrs["format"], *operands))
             case _:

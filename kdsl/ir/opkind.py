@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
@@ -39,9 +39,13 @@ class OpKind:
     effect: Effect = Effect.PURE
     lanewise: bool = True  # the vector form is the scalar form in each lane
     commutes: bool = False  # in its first two operands
-    alike: slice = ALL  # the operands that share a type, which weak ones adopt
+    # The operands that share a type, which weak ones adopt.
+    alike: slice = field(default_factory=lambda: ALL)
     # The meaning in real arithmetic, for floats: (mpmath context, *operands).
     exact: Callable[..., Any] | None = None
+    # The meaning in other ops, for a machine that lacks this one: (builder, *operands,
+    # **attributes) emits them and gives the results. Library expansions are tried first.
+    define: Callable[..., Any] | None = None
 
     def result_types(self, *operands: Any, **attrs: Any) -> tuple[Any, ...]:
         types = self.rule(*operands, **attrs)
@@ -67,8 +71,6 @@ class OpKind:
 
     def __repr__(self) -> str:
         return self.name
-
-    __hash__ = object.__hash__
 
 
 def op(rule: TypeRule, **properties: Any) -> Callable[[Callable[..., Any]], OpKind]:

@@ -308,9 +308,9 @@ def _check_rule(ok: Type, *values: Type, fault: Any) -> tuple[()]:
 index = _effect("index", lambda i, n, *_, **__: same(2, INTS)(i, n), Effect.FAULTS)
 # check(ok, *values, fault=)
 check = _effect("check", _check_rule, Effect.FAULTS)
-# fits(*operands, by=): a MachineError unless op `by`, on the operands' true values, gives a value
-# of their type. It stands beside weak integer arithmetic on a machine whose integers are narrow.
-fits = _effect("fits", lambda *_, by: (), Effect.FAULTS)
+# fits(*operands, by=, to=): a MachineError unless op `by`, on the operands' true values, gives a
+# value of type `to`. It precedes weak integer arithmetic on a machine whose integers are narrow.
+fits = _effect("fits", lambda *_, by, to: (), Effect.FAULTS)
 # printf(*value, format=)
 printf = _effect("printf", lambda *_, format: (), Effect.PINNED)
 # Nothing moves across a reading of the counter.
