@@ -1,0 +1,1 @@
+"""Calling kernels, and reporting on what they did."""

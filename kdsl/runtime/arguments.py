@@ -1,0 +1,202 @@
+"""From a call's arguments to a signature, and the leaves that compiled code takes."""
+
+import contextlib
+import enum
+import inspect
+import types
+import typing
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kdsl.ir.interface import Static
+from kdsl.ir.types import FLOAT, INT, WEAK_BOOL, ArrayType, Type, type_of
+from kdsl.runtime.neighbours import shared_array
+
+Entry = Type | ArrayType | Static | tuple["Entry", ...]
+Signature = dict[str, Entry]
+
+_COMPILE_TIME = (str, types.NoneType, types.EllipsisType, types.ModuleType, np.dtype, enum.Enum)
+_WHAT_KERNELS_TAKE = "a kernel takes arrays, numbers, tuples, functions, types, strings and None"
+
+
+class Parameters:
+    """A function's parameters, with their defaults and annotations."""
+
+    def __init__(self, function: types.FunctionType, elementwise: bool) -> None:
+        self.function, self.elementwise = function, elementwise
+        code = function.__code__
+        self.positional = code.co_varnames[: code.co_argcount]
+        variadic = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+        self.all_positional = not variadic and not code.co_kwonlyargcount
+
+    @cached_property
+    def declared(self) -> inspect.Signature:
+        return inspect.signature(self.function, follow_wrapped=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.positional if self.all_positional else tuple(self.declared.parameters)
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        parameters = self.declared.parameters.values()
+        return {p.name: p.default for p in parameters if p.default is not p.empty}
+
+    @cached_property
+    def annotations(self) -> dict[str, Any]:
+        """Those that can be evaluated; the others are for type checkers alone."""
+        found = {}
+        for name, annotation in self.function.__annotations__.items():
+            with contextlib.suppress(Exception):
+                quoted = isinstance(annotation, str)
+                found[name] = eval(annotation, self.function.__globals__) if quoted else annotation
+        return found
+
+    def bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        """Each parameter's value, with other libraries' arrays seen as NumPy's."""
+        values = self.match(args, keywords)
+        for name, value in values.items():
+            values[name] = accept(name, value, self.elementwise)
+            if name in self.annotations:
+                values[name] = _as_annotated(name, values[name], self.annotations[name])
+        return values
+
+    def match(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        if self.all_positional and len(args) == len(self.positional) and not keywords:
+            return dict(zip(self.positional, args, strict=True))
+        try:
+            bound = self.declared.bind(*args, **keywords)
+        except TypeError as error:
+            names = ", ".join(self.names)
+            raise TypeError(f"{self.function.__name__}({names}): {error}") from None
+        bound.apply_defaults()
+        return bound.arguments
+
+
+def accept(name: str, value: Any, elementwise: bool) -> Any:
+    """`value` as an array, a number, a compile-time value or a tuple of those."""
+    if type(value) in (int, float, bool):
+        return value
+    if isinstance(value, tuple):
+        parts = (accept(f"{name}[{i}]", x, elementwise) for i, x in enumerate(value))
+        return _tuple_like(value, parts)
+    if isinstance(value, (*_COMPILE_TIME, range, slice)) or callable(value):
+        return value
+    if isinstance(value, np.generic):
+        return _of_known_type(name, value)
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    array = shared_array(name, value)
+    if array is None and elementwise and (isinstance(value, list) or hasattr(value, "__array__")):
+        array = np.asarray(value)  # only read, so a copy will do
+    if array is None:
+        way_out = _WHAT_KERNELS_TAKE
+        if isinstance(value, list):
+            way_out = f"pass np.array({name}), or a tuple if it is constant"
+        raise TypeError(f"argument '{name}' is a {type(value).__name__}; {way_out}")
+    array = _of_known_type(name, array)
+    return array[()] if elementwise and not array.ndim else array
+
+
+def _of_known_type(name: str, value: Any) -> Any:
+    try:
+        type_of(value)
+    except TypeError:
+        way_out = "kernels take bools, integers and floats of up to 64 bits"
+        if value.dtype.names:
+            way_out = f"pass its fields, such as {name}[{value.dtype.names[0]!r}]"
+        elif value.dtype.kind == "c":
+            way_out = f"pass {name}.real and {name}.imag"
+        raise TypeError(f"argument '{name}' has dtype {value.dtype}; {way_out}") from None
+    return value
+
+
+def _tuple_like(model: tuple[Any, ...], parts: Iterable[Any]) -> tuple[Any, ...]:
+    return getattr(model, "_make", tuple)(parts)
+
+
+def _as_annotated(name: str, value: Any, annotation: Any) -> Any:
+    """Check an argument against its annotation. A Python number takes the annotated type."""
+    if (typing.get_origin(annotation) or annotation) is np.ndarray:
+        if not isinstance(value, np.ndarray):
+            raise TypeError(f"argument '{name}' must be an array, not {describe(value)}")
+        _, dtype = typing.get_args(annotation) or (None, None)
+        (annotation,) = typing.get_args(dtype) or (None,)
+    if not isinstance(annotation, type) or value is None or isinstance(value, tuple):
+        return value
+    try:
+        wanted = type_of(annotation)
+    except TypeError:
+        return value
+    is_python = type(value) in (int, float, bool)
+    if is_python and wanted.is_float:
+        with np.errstate(over="ignore"):
+            return annotation(value)
+    if is_python and wanted.is_int and not isinstance(value, float):
+        if wanted.weak or wanted.limits[0] <= value <= wanted.limits[1]:
+            return annotation(value)
+        raise TypeError(f"argument '{name}' is annotated {wanted}, which cannot hold {value}")
+    if is_python or isinstance(value, np.ndarray | np.generic):
+        given = type_of(value)
+        alike = (given.is_int, given.is_float) == (wanted.is_int, wanted.is_float)
+        if given.strong is wanted or (wanted.weak and alike):
+            return value
+    raise TypeError(
+        f"argument '{name}' is annotated {annotation.__name__}, but is {describe(value)}; "
+        "convert it, or change the annotation"
+    )
+
+
+def entry_of(value: Any) -> Entry:
+    """What a kernel is specialised on, for a value that `accept` has passed."""
+    if isinstance(value, np.ndarray):
+        return ArrayType.of(value)
+    if type(value) is int:
+        return INT if INT.limits[0] <= value <= INT.limits[1] else Static(value)
+    if type(value) in (float, bool):
+        return FLOAT if type(value) is float else WEAK_BOOL
+    if isinstance(value, np.generic) and not isinstance(value, str):
+        return type_of(value)
+    if isinstance(value, tuple) and _holds_array(value):
+        return _tuple_like(value, map(entry_of, value))
+    return Static(value)
+
+
+def _holds_array(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_holds_array, value))
+    return isinstance(value, np.ndarray)
+
+
+def leaves_of(values: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The arrays and numbers that reach the compiled code, each with its name."""
+    for name, value in values.items():
+        if isinstance(value, tuple):
+            if _holds_array(value):
+                yield from leaves_of({f"{name}[{i}]": x for i, x in enumerate(value)})
+        elif isinstance(value, np.ndarray) or isinstance(entry_of(value), Type):
+            yield name, value
+
+
+def map_arrays(change: Callable[[np.ndarray], np.ndarray], value: Any) -> Any:
+    if isinstance(value, tuple):
+        return _tuple_like(value, (map_arrays(change, x) for x in value))
+    return change(value) if isinstance(value, np.ndarray) else value
+
+
+def describe(value: Any) -> str:
+    """A value or a signature's entry, for messages."""
+    entry = value if isinstance(value, Type | ArrayType | Static | tuple) else entry_of(value)
+    match entry:
+        case ArrayType(element, ndim, layout, swapped, writeable):
+            traits = "read-only " * (not writeable) + "byte-swapped " * swapped
+            strides = {"C": "", "F": " in Fortran order"}.get(layout, f" with {layout!r} strides")
+            return f"a {traits}{ndim}-d array of {element.numpy_name}{strides}"
+        case Type():
+            return f"a Python {entry.name.removeprefix('py')}" if entry.weak else entry.numpy_name
+        case Static(constant):
+            return f"{constant!r:.60}"
+    return f"({', '.join(map(describe, entry))})"

@@ -1,0 +1,129 @@
+"""One call's arguments, made ready for compiled code. Elementwise calls broadcast here."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kdsl.ir.interface import Interface
+from kdsl.ir.types import ArrayType
+from kdsl.runtime.arguments import Signature, accept, entry_of, leaves_of, map_arrays
+
+
+class Call:
+    """A call of a kernel that loops for itself: its arrays go to the code as they are."""
+
+    outputs: tuple[ArrayType, ...] | None = None  # the types of those given as `out=`
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        self.signature: Signature = {name: entry_of(value) for name, value in values.items()}
+        self.arguments = [leaf for _, leaf in leaves_of(values)]
+
+    def leaves(self, interface: Interface, captured: Sequence[np.ndarray] = ()) -> list[Any]:
+        """A value for each of the interface's parameters."""
+        return [*self.arguments, *captured]
+
+    def result(self, interface: Interface, raw: Sequence[Any]) -> Any:
+        return interface.result(raw)
+
+
+class ElementwiseCall(Call):
+    """A call like a ufunc's. The code sees arrays of one shape, with as few axes as will do."""
+
+    def __init__(self, values: dict[str, Any], out: Any = None) -> None:
+        self.out = out
+        given = out if isinstance(out, tuple) else () if out is None else (out,)
+        self.written = [_output(array) for array in given]
+        inputs = {name: x for name, x in leaves_of(values) if isinstance(x, np.ndarray)}
+        self.is_scalar = not inputs and out is None
+        self.shape = _common_shape(inputs, self.written)
+        self._plan([*self.written, *map(self._stretched, inputs.values())])
+        super().__init__({name: map_arrays(self._input, x) for name, x in values.items()})
+        if self.written:
+            self.outputs = tuple(ArrayType.of(self._flat(array)) for array in self.written)
+
+    def leaves(self, interface: Interface, captured: Sequence[np.ndarray] = ()) -> list[Any]:
+        if not self.written:
+            outputs: list[Any] = [p.type for p in interface.parameters if p.role == "output"]
+            self.written = [self._allocate(t.element.dtype) for t in outputs]
+        tables = [x.copy("K") if self._meets_output(x) else x for x in captured if self.outputs]
+        return [*self.arguments, *map(self._flat, self.written), *(tables or captured)]
+
+    def result(self, interface: Interface, raw: Sequence[Any]) -> Any:
+        if self.out is not None:
+            results = self.out if isinstance(self.out, tuple) else (self.out,)
+        else:
+            results = tuple(x[()] if self.is_scalar else x for x in self.written)
+        return results[0] if len(results) == 1 else results
+
+    def _stretched(self, array: np.ndarray) -> np.ndarray:
+        return array if array.shape == self.shape else np.broadcast_to(array, self.shape)
+
+    def _plan(self, arrays: list[np.ndarray]) -> None:
+        """Order the axes as memory does, and merge those that every array steps through evenly."""
+        self.order = list(range(len(self.shape)))
+        if 0 in self.shape or all(array.flags.c_contiguous for array in arrays):
+            self.extents = [int(np.prod(self.shape))]
+            return
+        long_axes = [axis for axis in self.order if self.shape[axis] > 1]
+        whole = (x for x in arrays if all(x.strides[axis] for axis in long_axes))
+        if (guide := next(whole, None)) is not None:
+            self.order.sort(key=lambda axis: -abs(guide.strides[axis]))
+        self.extents, outer = [], None
+        for axis in (axis for axis in self.order if axis in long_axes):
+            n = self.shape[axis]
+            if outer is not None and all(x.strides[outer] == n * x.strides[axis] for x in arrays):
+                self.extents[-1] *= n
+            else:
+                self.extents.append(n)
+            outer = axis
+
+    def _flat(self, array: np.ndarray) -> np.ndarray:
+        return array.transpose(self.order).reshape(self.extents)
+
+    def _allocate(self, dtype: np.dtype[Any]) -> np.ndarray:
+        ordered = [self.shape[axis] for axis in self.order]
+        array = np.empty(ordered, dtype)
+        return (
+            array if self.order == sorted(self.order) else array.transpose(np.argsort(self.order))
+        )
+
+    def _input(self, array: np.ndarray) -> np.ndarray:
+        """Inputs are read before outputs are written, so one that `out` overlaps is copied."""
+        flat = self._flat(self._stretched(array))
+        if self._meets_output(flat) and not self._updated_in_place(flat):
+            return flat.copy()
+        return flat
+
+    def _meets_output(self, array: np.ndarray) -> bool:
+        return any(np.may_share_memory(array, output) for output in self.written)
+
+    def _updated_in_place(self, flat: np.ndarray) -> bool:
+        output = self._flat(self.written[0])
+        places = [(x.ctypes.data, x.strides, x.itemsize) for x in (flat, output)]
+        return len(self.written) == 1 and places[0] == places[1] and all(flat.strides)
+
+
+def _output(value: Any) -> np.ndarray:
+    array = accept("out", value, elementwise=False)
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"out= takes an array, or one for each result, not {value!r:.60}")
+    if not array.flags.writeable:
+        raise ValueError("the array given as out= is read-only")
+    return array
+
+
+def _common_shape(inputs: dict[str, np.ndarray], outputs: list[np.ndarray]) -> tuple[int, ...]:
+    shapes = {array.shape for array in (*inputs.values(), *outputs)}
+    if len(shapes) == 1:
+        return shapes.pop()
+    try:
+        shape = np.broadcast_shapes(*shapes)
+        if all(output.shape == shape for output in outputs):
+            return shape
+    except ValueError:
+        pass
+    named = [*inputs.items(), *(("out", output) for output in outputs)]
+    listed = ", ".join(f"{name} {array.shape}" for name, array in named)
+    goal = "to the shape of out" if outputs else "together"
+    raise ValueError(f"these arguments do not broadcast {goal}: {listed}")

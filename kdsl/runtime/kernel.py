@@ -1,0 +1,173 @@
+"""The decorators, and the `Kernel` that they make."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import sys
+import types
+import weakref
+from collections.abc import Callable
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
+
+from kdsl.backend.target import Target
+from kdsl.backend.targets import target as make_target
+from kdsl.ir.lazy import load
+from kdsl.runtime.neighbours import is_dask_array
+from kdsl.runtime.program import Program
+from kdsl.runtime.run import Run, record
+from kdsl.runtime.specialise import (
+    VARIANTS_KEPT,
+    Settings,
+    Source,
+    Specialisation,
+    Specialisations,
+    compiling,
+)
+from kdsl.runtime.surface import surface
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class KernelOptions(TypedDict, total=False):
+    target: str | Target
+    fuse: bool
+    reorder: bool
+    threads: int | Literal["auto"]
+    require_vector: bool
+
+
+class Kernel(Generic[P, R]):
+    """A compiled function. It is specialised on its arguments' types when it first meets them."""
+
+    # A call goes straight to what this slot holds, which can be native code with no Python frame.
+    if not TYPE_CHECKING:
+        __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[P, R]
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, source: Source) -> None:
+        functools.update_wrapper(self, source.function, updated=())
+        self.py_func: Callable[P, R] = source.function
+        self._source = source
+        self._specialisations = Specialisations(source)
+        self._copies: dict[Settings, Kernel[P, R]] = {}
+        self.__call__ = _PythonPath(self)
+
+    def options(self, **options: Unpack[KernelOptions]) -> Kernel[P, R]:
+        """A copy with other options."""
+        source = self._source
+        settings = _changed(source.settings, options)
+        if settings not in self._copies:
+            self._copies[settings] = Kernel(Source(source.function, source.elementwise, settings))
+        return self._copies[settings]
+
+    @surface
+    def compile(self, /, *args: Any, target: str | Target | None = None, **kwargs: Any) -> Program:
+        """The code for arguments like these, without running it."""
+        made = self._specialisations.get(self._source.call(args, kwargs), self._target(target))
+        return Program(made.compiled, made)
+
+    @surface
+    def run(self, /, *args: Any, target: str | Target | None = None, **kwargs: Any) -> Run:
+        """Call it, and keep the cycles, the listing and what the reports need."""
+        call = self._source.call(args, kwargs)
+        made = self._specialisations.get(call, self._target(target))
+        return record(made.compiled, made, call, made.leaves(call))
+
+    def _target(self, target: str | Target | None) -> Target:
+        return self._specialisations.target if target is None else make_target(target)
+
+    def __reduce__(self) -> Any:
+        return load("kdsl.runtime.pickling").reduce(self)
+
+    def __repr__(self) -> str:
+        kind = "elementwise kernel" if self._source.elementwise else "kernel"
+        return f"<{kind} {self.__qualname__}({', '.join(self._source.parameters.names)})>"
+
+
+class _PythonPath:
+    """Makes any call, and teaches the native path the calls that it has seen."""
+
+    def __init__(self, kernel: Kernel[Any, Any]) -> None:
+        self.kernel = weakref.ref(kernel)  # a cycle would keep a dropped kernel's code alive
+        self.specialisations = kernel._specialisations
+        self.native: list[Specialisation] = []
+
+    @surface
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        source = self.specialisations.source
+        if source.elementwise and any(map(is_dask_array, (*args, *keywords.values()))):
+            return load("kdsl.runtime.deferred").defer(self.kernel(), args, keywords)
+        call = source.call(args, keywords)
+        made = self.specialisations.get(call, self.specialisations.target)
+        if made not in self.native and getattr(made.compiled, "native", False):
+            self._teach(made)
+        execution = made.compiled.execute(made.leaves(call))
+        if execution.printed:
+            sys.stdout.write(execution.printed)
+        return call.result(made.compiled.interface, execution.results)
+
+    def _teach(self, made: Specialisation) -> None:
+        with compiling:
+            self.native = [made, *self.native][:VARIANTS_KEPT]
+            if kernel := self.kernel():
+                kernel.__call__ = load("kdsl.runtime.dispatch").entry(self.native, self)
+
+
+def _changed(settings: Settings, options: KernelOptions) -> Settings:
+    for name in options.keys() - KernelOptions.__annotations__.keys():
+        known = ", ".join(KernelOptions.__annotations__)
+        raise TypeError(f"kernels have no option {name!r}; choose from {known}")
+    return dataclasses.replace(settings, **options)
+
+
+def _decorate(function: Any, is_elementwise: bool, options: KernelOptions) -> Any:
+    settings = _changed(Settings(), options)
+    if function is None:
+        return lambda function: _decorate(function, is_elementwise, options)
+    plain = getattr(function, "py_func", function)
+    if not isinstance(plain, types.FunctionType):
+        way_out = "options are keywords" if isinstance(plain, str) else "call it from a def"
+        raise TypeError(f"a kernel is made from a def or a lambda, not {function!r}; {way_out}")
+    return Kernel(Source(plain, is_elementwise, settings))
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Kernel[P, R]: ...
+
+
+@overload
+def kernel(function: Callable[P, R], /, **options: Unpack[KernelOptions]) -> Kernel[P, R]: ...
+@overload
+def kernel(**options: Unpack[KernelOptions]) -> _Decorator: ...
+def kernel(function: Any = None, /, **options: Unpack[KernelOptions]) -> Any:
+    """Compile a function that loops over arrays. It writes in place, and may return values."""
+    return _decorate(function, False, options)
+
+
+# Arrays stand where the function declares scalars, so its annotations do not describe the call.
+@overload
+def elementwise(
+    function: Callable[..., Any], /, **options: Unpack[KernelOptions]
+) -> Kernel[..., Any]: ...
+@overload
+def elementwise(
+    **options: Unpack[KernelOptions],
+) -> Callable[[Callable[..., Any]], Kernel[..., Any]]: ...
+def elementwise(function: Any = None, /, **options: Unpack[KernelOptions]) -> Any:
+    """Compile a function of scalars into one that broadcasts like a ufunc and takes `out=`."""
+    return _decorate(function, True, options)

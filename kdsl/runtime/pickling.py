@@ -1,0 +1,64 @@
+"""A kernel pickles as its function and options, never as code, so it compiles where it lands."""
+
+import functools
+import io
+import linecache
+import pickle
+import sys
+import types
+from typing import Any
+
+import cloudpickle
+
+from kdsl.runtime.kernel import Kernel
+from kdsl.runtime.specialise import Settings, Source
+
+FORMAT = 1
+
+
+def reduce(kernel: Kernel[Any, Any]) -> Any:
+    if _is_importable(kernel):
+        return kernel.__qualname__
+    payload = io.BytesIO()
+    pickler = _Pickler(payload)
+    pickler.dump(kernel)
+    return _load, (FORMAT, payload.getvalue(), tuple(pickler.sources.items()))
+
+
+def _is_importable(value: Any) -> bool:
+    module = sys.modules.get(value.__module__)
+    if module is None or module.__name__ in ("__main__", "__mp_main__"):
+        return False
+    return getattr(module, value.__qualname__, None) is value
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Gathers the source of each function that travels by value, which the tracer will need."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.sources: dict[str, str] = {}
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Kernel) and not _is_importable(value):
+            source = value._source
+            return _rebuild, (source.function, source.elementwise, source.settings)
+        if isinstance(value, types.FunctionType) and not _is_importable(value):
+            file = value.__code__.co_filename
+            if text := "".join(linecache.getlines(file, value.__globals__)):
+                self.sources[file] = text
+        return super().reducer_override(value)
+
+
+def _rebuild(function: types.FunctionType, elementwise: bool, settings: Settings) -> Any:
+    return Kernel(Source(function, elementwise, settings))
+
+
+@functools.lru_cache(maxsize=32)  # a worker unpickles a kernel for every task, and compiles it once
+def _load(format: int, payload: bytes, sources: tuple[tuple[str, str], ...]) -> Any:
+    if format != FORMAT:
+        raise pickle.UnpicklingError("this kernel was pickled by another version of kdsl")
+    for file, text in sources:
+        if "".join(linecache.getlines(file)) != text:
+            linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
+    return pickle.loads(payload)

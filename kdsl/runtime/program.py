@@ -1,0 +1,144 @@
+"""`Program`: code for one target, compiled from a kernel or assembled from a listing."""
+
+import dataclasses
+import os
+import re
+from typing import Any
+
+import numpy as np
+
+from kdsl.backend.target import Compiled, Loop, Target
+from kdsl.backend.targets import target as make_target
+from kdsl.ir.interface import Interface, Parameter
+from kdsl.ir.text import text as ir_text
+from kdsl.ir.types import ArrayType, type_of
+from kdsl.runtime.arguments import Entry, accept, describe, leaves_of
+from kdsl.runtime.call import Call, ElementwiseCall
+from kdsl.runtime.run import Run, record
+from kdsl.runtime.specialise import Specialisation
+from kdsl.runtime.surface import surface
+
+_TARGET_DIRECTIVE = re.compile(r"(?im)^\W*?\.target\s+(\w+)")
+
+
+class Program:
+    def __init__(self, compiled: Compiled, origin: Specialisation | None = None) -> None:
+        self._compiled, self._origin = compiled, origin
+
+    @property
+    def listing(self) -> str:
+        """The instructions, each with its source line."""
+        return self._compiled.listing
+
+    @property
+    def ir(self) -> str:
+        """The IR that the target was given; empty for an assembled listing."""
+        function = self._compiled.function
+        return ir_text(function) if function else ""
+
+    @property
+    def loops(self) -> list[Loop]:
+        """A verdict on each source loop, an elementwise kernel's implicit one first."""
+        return list(self._compiled.loops)
+
+    @surface
+    def run(self, /, *args: Any, **keywords: Any) -> Run:
+        """Run on arguments like those that it was compiled for."""
+        compiled, origin = self._compiled, self._origin
+        if origin:
+            call = origin.source.call(args, keywords)
+            _check_signature(origin, call)
+            return record(compiled, origin, call, origin.leaves(call))
+        call, inputs = _call_of_listing(compiled.interface, args, keywords)
+        leaves = call.leaves(compiled.interface)
+        _check_leaves(compiled.interface, leaves)
+        return record(compiled, None, call, leaves, inputs)
+
+    @surface
+    def export(self, path: os.PathLike[str] | str, **options: Any) -> None:
+        """Write the code in the form that the machine's own toolchain takes."""
+        self._compiled.export(path, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and name in (extras := self._compiled.extras):
+            return extras[name]
+        raise AttributeError(f"this Program has no attribute {name!r}")
+
+    def __repr__(self) -> str:
+        return f"<Program {self._compiled.interface.name} for {self._compiled.target.name}>"
+
+
+@surface
+def assemble(text: str, target: str | Target | None = None) -> Program:
+    """A model's listing as a `Program`. One that the compiler wrote names its own target."""
+    if not isinstance(text, str):
+        raise TypeError(f"assemble takes a listing's text, not a {type(text).__name__}")
+    if target is None:
+        directive = _TARGET_DIRECTIVE.search(text)
+        if not directive:
+            raise ValueError(
+                'the listing has no .target line; name one, as in assemble(text, "pe")'
+            )
+        target = directive[1].lower()
+    return Program(make_target(target).assemble(text))
+
+
+def _check_signature(origin: Specialisation, call: Call) -> None:
+    given: dict[str, Any] = call.signature | {"out=": call.outputs}
+    for name, wanted in (origin.signature | {"out=": origin.outputs}).items():
+        if not _stands_for(given[name], wanted):
+            raise TypeError(
+                f"argument '{name}' is {describe(given[name])}, but this program was compiled for "
+                f"{describe(wanted)}; compile the kernel again for these arguments"
+            )
+
+
+def _stands_for(given: Entry, wanted: Any) -> bool:
+    if isinstance(given, ArrayType) and dataclasses.replace(given, writeable=False) == wanted:
+        return True
+    return given == wanted
+
+
+def _call_of_listing(
+    interface: Interface, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> tuple[Call, dict[str, Any]]:
+    """The call, and the keywords meant for the machine. Compile-time values are passed over."""
+    names = [p.name for p in interface.parameters if p.role == "argument"]
+    stems = {name.partition("[")[0] for name in names}
+    inputs = {name: value for name, value in keywords.items() if name not in stems}
+    out = inputs.pop("out", None) if interface.elementwise else None
+
+    def leaves(values: dict[str, Any]) -> dict[str, Any]:
+        return dict(leaves_of({k: accept(k, x, interface.elementwise) for k, x in values.items()}))
+
+    by_name = leaves({name: value for name, value in keywords.items() if name in stems})
+    in_order = list(leaves({f"#{i + 1}": value for i, value in enumerate(args)}).values())
+    values = dict(zip(names, in_order, strict=False)) | by_name
+    if len(in_order) + len(by_name) != len(names) or values.keys() != set(names):
+        raise TypeError(
+            f"the listing takes {len(names)} arrays and numbers ({', '.join(names)}), "
+            f"and was given {len(in_order) + len(by_name)}"
+        )
+    values = {name: values[name] for name in names}
+    return ElementwiseCall(values, out) if interface.elementwise else Call(values), inputs
+
+
+def _check_leaves(interface: Interface, leaves: list[Any]) -> None:
+    parameters = [p for p in interface.parameters if p.role != "global"]
+    if len(leaves) != len(parameters):
+        raise TypeError("out= takes one array for each of the listing's results")
+    for parameter, leaf in zip(parameters, leaves, strict=True):
+        if not _fits(leaf, parameter):
+            raise TypeError(
+                f"argument '{parameter.name}' is {describe(leaf)}, "
+                f"but the listing takes {describe(parameter.type)}"
+            )
+
+
+def _fits(leaf: Any, parameter: Parameter) -> bool:
+    wanted, given = parameter.type, type_of(leaf)
+    if isinstance(wanted, ArrayType):
+        return isinstance(leaf, np.ndarray) and (given, leaf.ndim) == (wanted.element, wanted.ndim)
+    if isinstance(leaf, np.ndarray):
+        return False
+    return given is wanted or (given.weak and (wanted.is_float or not given.is_float))

@@ -1,0 +1,178 @@
+"""A kernel's compiled forms: one for each signature, target and state of its globals."""
+
+import os
+import threading
+import types
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any, Literal
+
+import numpy as np
+
+from kdsl.backend.target import Compiled, Options, Target
+from kdsl.backend.targets import target as make_target
+from kdsl.frontend import Traced, trace
+from kdsl.ir.nodes import Function
+from kdsl.ir.types import ArrayType
+from kdsl.runtime.arguments import Parameters, Signature
+from kdsl.runtime.call import Call, ElementwiseCall
+
+# Beyond these the oldest is dropped, so that a constant which changes at each call leaks nothing.
+SIGNATURES_KEPT = 256
+VARIANTS_KEPT = 8
+
+# One compilation at a time: the passes and the library share caches.
+compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=compiling.acquire,
+        after_in_parent=compiling.release,
+        after_in_child=compiling._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The decorators' options."""
+
+    target: str | Target = "cpu"
+    fuse: bool = True
+    reorder: bool = False
+    threads: int | Literal["auto"] = 1
+    require_vector: bool = False
+
+    def __post_init__(self) -> None:
+        if self.target != "cpu":  # which would load LLVM before it is needed
+            make_target(self.target)
+        for name in ("fuse", "reorder", "require_vector"):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise TypeError(f"{name}= takes True or False, not {value!r}")
+        is_count = isinstance(self.threads, int | np.integer) and self.threads >= 1
+        if not is_count and self.threads != "auto":
+            raise ValueError(f'threads= takes a count from 1 or "auto", not {self.threads!r}')
+
+    def for_back_end(self, observer: Callable[[str, Function], None] | None = None) -> Options:
+        threads = _usable_cores() if self.threads == "auto" else int(self.threads)
+        return Options(threads, self.require_vector, observer)
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Source:
+    """A function with the options that it was decorated with."""
+
+    def __init__(self, function: types.FunctionType, elementwise: bool, settings: Settings) -> None:
+        self.function, self.elementwise, self.settings = function, elementwise, settings
+        self.parameters = Parameters(function, elementwise)
+
+    def call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+        if not self.elementwise:
+            return Call(self.parameters.bind(args, keywords))
+        out = None
+        if "out" in keywords and "out" not in self.parameters.names:
+            keywords = keywords.copy()
+            out = keywords.pop("out")
+        return ElementwiseCall(self.parameters.bind(args, keywords), out)
+
+    def trace(
+        self,
+        signature: Signature,
+        outputs: tuple[ArrayType, ...] | None,
+        split: frozenset[int] = frozenset(),
+    ) -> Traced:
+        with compiling:
+            return trace(
+                self.function,
+                signature,
+                fuse=self.settings.fuse,
+                reorder=self.settings.reorder,
+                elementwise=self.elementwise,
+                outputs=outputs,
+                split=split,
+            )
+
+
+@dataclass(eq=False)
+class Specialisation:
+    source: Source
+    signature: Signature
+    outputs: tuple[ArrayType, ...] | None
+    traced: Traced
+    compiled: Compiled
+    placement: Any = None  # what a target that binds shapes was shown
+
+    @property
+    def elementwise(self) -> bool:
+        return self.source.elementwise
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return self.source.parameters.defaults
+
+    @property
+    def positional(self) -> int:
+        return len(self.source.parameters.positional)
+
+    def leaves(self, call: Call) -> list[Any]:
+        return call.leaves(self.traced.function.interface, self.traced.captured_arrays)
+
+    def suits(self, call: Call) -> bool:
+        """For a call with its signature: whether all else that it was compiled for still holds."""
+        if not all(binding.holds() for binding in self.traced.globals_read):
+            return False
+        return self.placement is None or self.placement == _placement(call, self.traced)
+
+
+class Specialisations:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.variants: dict[Any, tuple[Specialisation, ...]] = {}
+
+    @cached_property
+    def target(self) -> Target:
+        """The one that the decorator names."""
+        return make_target(self.source.settings.target)
+
+    def get(self, call: Call, target: Target) -> Specialisation:
+        entries = call.signature.values()
+        key = (target, call.outputs, *entries, *map(type, entries))
+        if found := self._find(key, call):
+            return found
+        with compiling:
+            if found := self._find(key, call):
+                return found
+            made = self._compile(call, target)
+            self.variants[key] = (made, *self.variants.get(key, ()))[:VARIANTS_KEPT]
+            if len(self.variants) > SIGNATURES_KEPT:
+                del self.variants[next(iter(self.variants))]
+            return made
+
+    def _find(self, key: Any, call: Call) -> Specialisation | None:
+        return next((each for each in self.variants.get(key, ()) if each.suits(call)), None)
+
+    def _compile(self, call: Call, target: Target) -> Specialisation:
+        traced = self.source.trace(call.signature, call.outputs)
+        leaves = call.leaves(traced.function.interface, traced.captured_arrays)
+        compiled = target.compile(traced.function, self.source.settings.for_back_end(), leaves)
+        placement = _placement(call, traced) if target.capabilities.binds_shapes else None
+        return Specialisation(
+            self.source, call.signature, call.outputs, traced, compiled, placement
+        )
+
+
+def _placement(call: Call, traced: Traced) -> Any:
+    """What becomes constant on a model: shapes, strides, aliasing, and global arrays' contents."""
+    tables: Sequence[np.ndarray] = traced.captured_arrays
+    leaves = call.leaves(traced.function.interface, tables)
+    arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
+    aliasing = [
+        a.ctypes.data - b.ctypes.data if np.may_share_memory(a, b) else None
+        for a, b in combinations(arrays, 2)
+    ]
+    return [(x.shape, x.strides) for x in arrays], aliasing, [x.tobytes() for x in tables]

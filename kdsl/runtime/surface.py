@@ -1,0 +1,26 @@
+"""Where errors leave kdsl: a user sees their own frames, and none of the compiler's."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from kdsl.ir.errors import CompileError, MachineError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def surface(function: Callable[P, R]) -> Callable[P, R]:
+    """Drop the frames of a `CompileError` or `MachineError`, unless KDSL_TRACEBACK is set."""
+
+    @functools.wraps(function)
+    def entered(*args: P.args, **keywords: P.kwargs) -> R:
+        try:
+            return function(*args, **keywords)
+        except (CompileError, MachineError) as error:
+            if not os.environ.get("KDSL_TRACEBACK"):
+                error.__traceback__ = error.__cause__ = error.__context__ = None
+            raise
+
+    return entered
