@@ -1,0 +1,1 @@
+"""What the machine models share: instruction tables, listings, allocation and execution."""

@@ -1,0 +1,169 @@
+"""Runs a listing: the loop, the directives, and the account of where the cycles went."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kdsl.backend.machine.code import Inst
+from kdsl.backend.machine.header import TYPES, from_immediate
+from kdsl.backend.machine.listing import Listing
+from kdsl.backend.machine.memory import Array, Image
+from kdsl.backend.machine.operands import Address, Operand, Register
+from kdsl.backend.target import Execution, Line, Span
+from kdsl.ir.errors import CompileError, MachineError
+from kdsl.ir.types import I32, U32, Type
+
+Action = Callable[[], int | None]
+"""Runs one instruction. Gives the index of the next, or None for the one that follows."""
+
+TIMELINE_SPANS = 20_000
+
+
+class Executor(ABC):
+    """One run. A machine decodes each instruction once, into an action that charges its cycles.
+
+    Only `spend` and `stall` move the clock, so the lines always sum to the total.
+    """
+
+    def __init__(self, listing: Listing, image: Image, cycle_budget: int) -> None:
+        self.listing, self.header, self.image = listing, listing.header, image
+        self.cycle_budget = cycle_budget
+        self.now = 0
+        self.timeline: list[Span] = []
+        self.printed: list[str] = []
+        self.notes: list[str] = []
+        self.extras: dict[str, Any] = {}  # more attributes for the `Run`
+        self.results: dict[int, Any] = {}
+        self.trips: Counter[int] = Counter()
+        self.current: Inst  # the directive that is running
+        self._spent: dict[Inst, int] = dict.fromkeys(listing.code, 0)
+        self._stalled: Counter[tuple[Inst, str]] = Counter()
+
+    @abstractmethod
+    def decode(self, inst: Inst) -> Action:
+        """Raises `self.invalid(...)` if the machine could not take this instruction."""
+
+    @abstractmethod
+    def peek(self, register: Register, t: Type) -> Any:
+        """For directives: a register's value as a NumPy scalar, or an array of lanes."""
+
+    @abstractmethod
+    def poke(self, register: Register, t: Type, value: Any, enabled: Any) -> None:
+        """For directives: set a register, in the lanes that are `enabled`."""
+
+    def enabled(self, inst: Inst) -> Any:
+        """Where a directive acts: a bool, or one for each lane."""
+        if not isinstance(inst.guard, Register):
+            return np.True_
+        return self.peek(inst.guard, TYPES["bool"]) != inst.negated
+
+    def spend(self, inst: Inst, cycles: int) -> None:
+        self.now += cycles
+        self._spent[inst] += cycles
+
+    def stall(self, inst: Inst, cause: str, cycles: int) -> None:
+        """Spend cycles on waiting."""
+        self.spend(inst, cycles)
+        self._stalled[inst, cause] += cycles
+
+    def occupy(self, unit: str, start: int, cycles: int, inst: Inst) -> None:
+        """Show a unit as busy on the timeline."""
+        if len(self.timeline) < TIMELINE_SPANS:
+            self.timeline.append(Span(unit, start, cycles, inst.row, inst.at.line))
+
+    def invalid(self, inst: Inst, message: str, help: str = "") -> CompileError:
+        return self.listing.error(inst.row, message, help)
+
+    def fault(self, inst: Inst, message: str) -> MachineError:
+        return MachineError(
+            f"{inst.at}: {message} ({inst.spec.name}, line {inst.row} of the listing)"
+        )
+
+    def actions(self) -> list[Action]:
+        code = self.listing.code
+        return [self.directive(i) if i.spec.is_directive else self.decode(i) for i in code]
+
+    def run(self) -> None:
+        actions, index, jumps = self.actions(), 0, 0
+        end = len(actions)
+        while index < end:
+            target = actions[index]()
+            if target is None:
+                index += 1
+                continue
+            jumps += 1  # counted too, since a machine's loops may be free
+            if self.now > self.cycle_budget or jumps > self.cycle_budget:
+                raise self.over_budget(self.listing.code[index])
+            index = target
+
+    def over_budget(self, inst: Inst) -> MachineError:
+        return self.fault(
+            inst,
+            f"still running after the budget of {self.cycle_budget:,} cycles; if that is "
+            "expected, raise the target's `cycle_budget`",
+        )
+
+    def execution(self) -> Execution:
+        lines: dict[int, Line] = {}
+        for inst, cycles in self._spent.items():
+            if cycles:
+                lines.setdefault(inst.at.line, Line()).cycles += cycles
+        for (inst, cause), cycles in self._stalled.items():
+            if cycles:
+                lines[inst.at.line].stalls[cause] += cycles
+        lines = dict(sorted(lines.items()))
+        printed = "".join(self.printed)
+        return Execution([], self.now, lines, printed, self.notes, self.timeline, self.extras)
+
+    def directive(self, inst: Inst) -> Action:
+        meaning = inst.spec.meaning
+        assert meaning is not None
+        for arg in inst.args[len(inst.spec.slots) - 1 :]:
+            if type(arg) is str and arg not in TYPES and arg not in self.image.scalars:
+                raise self.invalid(inst, f"`{arg}` is neither a type nor a scalar")
+
+        def act() -> None:
+            self.current = inst
+            try:
+                failure = meaning(self, self.enabled(inst), *inst.args)
+            except (TypeError, ValueError, LookupError, OverflowError):
+                raise self.invalid(inst, f"these values do not suit {inst.spec.name}") from None
+            if failure:
+                raise failure
+
+        return act
+
+    def values(self, operands: Sequence[Operand]) -> list[Any]:
+        """A directive's values."""
+        t, found = I32, []
+        for operand in operands:
+            if isinstance(operand, Register):
+                found.append(self.peek(operand, t))
+            elif isinstance(operand, int | float):
+                found.append(from_immediate(operand, t))
+            elif operand in TYPES:
+                t = TYPES[str(operand)]
+            else:
+                found.append(self.image.scalars[str(operand)])
+        return found
+
+    def address(self, operand: Address) -> int:
+        """The byte that an address stands for, its register holding a count of address units."""
+        units = operand.offset
+        if isinstance(operand.register, Register):
+            units += int(self.peek(operand.register, U32))
+        base = self.header.arrays[operand.symbol].address if operand.symbol else 0
+        return (base or 0) + units * self.image.storage.unit
+
+    def array_at(self, operand: Address, element: Type) -> Array:
+        arrays = self.header.arrays
+        if operand.symbol:
+            return arrays[operand.symbol]
+        wanted = self.address(operand), element
+        starting = [a for a in arrays.values() if (a.address, a.element) == wanted]
+        return max(starting, key=lambda array: array.reach[1] - array.reach[0])

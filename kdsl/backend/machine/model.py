@@ -1,0 +1,158 @@
+"""What makes a machine model a target: it compiles to a listing, and runs that listing's text."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from kdsl.backend.machine import arguments, listing
+from kdsl.backend.machine.code import Inst
+from kdsl.backend.machine.executor import Executor
+from kdsl.backend.machine.header import Header
+from kdsl.backend.machine.listing import Listing
+from kdsl.backend.machine.memory import Array, Image, Storage, place, require_room
+from kdsl.backend.machine.operands import Label
+from kdsl.backend.machine.syntax import Dialect
+from kdsl.backend.passes import optimise
+from kdsl.backend.target import Compiled, Execution, Options, Target
+from kdsl.ir.errors import CompileError, MachineError
+from kdsl.ir.interface import ArrayResult, Returns
+from kdsl.ir.nodes import Const, Function, Op
+from kdsl.ir.types import ArrayType, Type
+
+MAX_INSTRUCTIONS = 200_000
+
+
+@dataclass(frozen=True)
+class Model(Target):
+    cycle_budget: int = field(default=10_000_000, kw_only=True)
+
+    dialect: ClassVar[Dialect]
+    storage: ClassVar[Storage] = Storage()
+    spare_bytes: ClassVar[int] = 0  # readable after the last array
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.cycle_budget, int) or self.cycle_budget < 1:
+            raise ValueError(f"cycle_budget must be a positive integer, not {self.cycle_budget!r}")
+
+    @abstractmethod
+    def generate(self, function: Function, header: Header) -> Sequence[Inst | Label]:
+        """Select, allocate and schedule. Local arrays, faults and the like go into `header`."""
+
+    @abstractmethod
+    def executor(self, listing: Listing, image: Image, **inputs: Any) -> Executor: ...
+
+    def place(self, header: Header) -> None:
+        place(header.arrays.values(), self.storage)
+
+    def program(self, listing: Listing) -> ModelProgram:
+        return ModelProgram(self, listing)
+
+    def instructions(self) -> list[tuple[str, str, str]]:
+        """Each instruction's name, its timing in words, and where that timing comes from."""
+        return [(i.name, str(i.timing), i.timing.source.value) for i in self.dialect.isa]
+
+    def compile(self, function: Function, options: Options, leaves: Sequence[Any]) -> Compiled:
+        header, stand_ins = self._bind(function, leaves)
+        interface = function.interface
+        function, loops = optimise(function, self.capabilities, options, stand_ins)
+        for symbol, param in zip(header.symbols, function.body.params, strict=False):
+            if isinstance(param.type, Type):
+                header.scalars[symbol] = param
+        header.launch = _launch_ops(function)
+        for result in (result for op in header.launch for result in op.results):
+            header.scalars[header.fresh(f"{result.type}_{len(header.scalars)}")] = result
+
+        generated = Listing(header)
+        for node in self.generate(function, header):
+            generated.append(node)
+        if len(generated.code) > MAX_INSTRUCTIONS:
+            message = f"the listing would have more than {MAX_INSTRUCTIONS:,} instructions"
+            raise CompileError(message, function.interface.at, "unroll less, or split the kernel")
+        self.place(header)
+        require_room(header.arrays.values(), self.storage, self.name)
+
+        program = self.assemble(listing.write(generated, self, self.dialect, self.storage))
+        program.function, program.loops = function, loops
+        # Text cannot hold a user's exception classes, nor every compile-time result.
+        program.interface, program.parsed.header.faults = interface, header.faults
+        return program
+
+    def _bind(self, function: Function, leaves: Sequence[Any]) -> tuple[Header, list[Any]]:
+        """A header with the array arguments, and leaves that lie as they will in the model."""
+        passed = tuple(p for p in function.interface.parameters if p.role != "global")
+        interface = replace(function.interface, parameters=passed)  # globals become tables
+        header, given = Header(interface, self.dialect.isa.registers), {}
+        for parameter, leaf in zip(passed, leaves, strict=False):
+            header.symbols.append(symbol := header.fresh(parameter.name))
+            if isinstance(parameter.type, ArrayType):
+                given[symbol] = leaf
+        arrays = arguments.arrange(given, self.storage)
+        header.arrays = {array.symbol: array for array in arrays}
+        staged = arguments.stand_ins(arrays)
+        bound = [staged.get(s, x) for s, x in zip(header.symbols, leaves, strict=False)]
+        return header, [*bound, *leaves[len(bound) :]]
+
+    def as_listed(self, text: str) -> Self:
+        """This target, with the parameters that a listing records."""
+        return listing.as_listed(self, text, self.dialect)
+
+    def assemble(self, text: str) -> ModelProgram:
+        return self.program(listing.read(text, self, self.dialect, self.storage))
+
+
+class ModelProgram(Compiled):
+    target: Model
+
+    def __init__(self, target: Model, parsed: Listing) -> None:
+        self.target, self.parsed, self.interface = target, parsed, parsed.header.interface
+
+    @property
+    def listing(self) -> str:
+        return "\n".join(self.parsed.rows)
+
+    def execute(self, leaves: Sequence[Any], **inputs: Any) -> Execution:
+        """A run that raises leaves the caller's arrays as they were."""
+        target, header = self.target, self.parsed.header
+        leaves = leaves[: len(header.symbols)] if self.function else leaves
+        given = arguments.check(header, leaves, target.storage)
+        image = Image(header.arrays, target.storage, target.spare_bytes)
+        image.scalars = header.launched(leaves)
+        arguments.copy_in(given, image)
+        machine = target.executor(self.parsed, image, **inputs)
+        with np.errstate(all="ignore"):
+            machine.run()
+        execution = machine.execution()
+        found = [machine.results.get(number) for number in range(len(machine.results))]
+        wanted = [] if self.interface.elementwise else _array_results(self.interface.returns)
+        if [None if x is None else isinstance(x, Array) for x in found] != wanted:
+            raise MachineError("the listing's `.result` directives do not match its `.returns`")
+        arguments.copy_out(given, image)
+        execution.results = [
+            arguments.returned(x, given, image) if isinstance(x, Array) else x for x in found
+        ]
+        return execution
+
+
+def _launch_ops(function: Function) -> list[Op]:
+    known, found = {p for p in function.body.params if isinstance(p.type, Type)}, []
+    for op in function.body.ops:
+        values = (*op.args, *op.results)
+        if op.args and not op.regions and all(x in known or isinstance(x, Const) for x in op.args):
+            if any(isinstance(x.type, Type) and x.type.bits == 64 for x in values):
+                known.update(op.results)
+                found.append(op)
+    return found
+
+
+def _array_results(returns: Returns) -> list[bool]:
+    """For each raw result, whether it is a buffer."""
+    if isinstance(returns, tuple):
+        return [is_buffer for part in returns for is_buffer in _array_results(part)]
+    if isinstance(returns, ArrayResult):
+        return [True] + [False] * (1 + 2 * returns.ndim)
+    return [False] if isinstance(returns, Type) else []
