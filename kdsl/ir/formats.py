@@ -6,26 +6,86 @@ from typing import Any
 
 import numpy as np
 
-from kdsl.ir.types import F64, Type, type_of
+from kdsl.ir.types import F64, FloatFormat, Type, type_of
+
+INTEGER_ROUNDINGS = ("nearest_even", "nearest_away", "toward_zero", "down", "up")
+ROUNDINGS = (*INTEGER_ROUNDINGS, "odd", "stochastic")
 
 
 def convert(
-    x: Any, to: Type, rounding: str = "nearest_even", saturate: bool = False, random: Any = None
+    x: Any,
+    to: Type,
+    rounding: str = "nearest_even",
+    saturate: bool = False,
+    random: Any = None,
+    in_range: bool = False,
 ) -> Any:
-    """`x` as type `to`. A float becomes an integer by `rounding`, saturating; NaN gives 0."""
+    """`x` as type `to`. A float becomes an integer by `rounding`, saturating; NaN gives 0.
+
+    `in_range` says that no value which matters needs saturating.
+    """
     source = type_of(x)
     if to.is_bool:
         return x != 0
+    if to.format and (rounding != "nearest_even" or saturate):
+        return _round_to_format(x, to.format, rounding, saturate, random).astype(to.dtype)[()]
     if to.is_int and source.is_float:
         return _float_to_integer(x.astype(np.float64), to, rounding)
-    if to.is_float and (rounding != "nearest_even" or saturate):
-        raise NotImplementedError(rounding)
+    if to.is_int and source.is_int and saturate:
+        (low, high), (least, greatest) = source.limits, to.limits
+        x = np.minimum(np.maximum(x, max(low, least)), min(high, greatest))
+    if source.is_float and source.bits < 32 and source is not to:
+        x = x.astype(np.float32)  # ml_dtypes lacks some casts between its own types
     return x.astype(to.dtype)
 
 
+def rounds_up(rounding: str, part: Any, odd: Any, negative: Any, random: Any = None) -> Any:
+    """Whether a magnitude that lies `part` of a step above a number goes on to the next."""
+    if rounding == "stochastic":
+        return np.floor(part * 2.0**32) + random >= 2.0**32
+    if rounding == "nearest_even":
+        return (part > 0.5) | ((part == 0.5) & odd)
+    if rounding == "nearest_away":
+        return part >= 0.5
+    return (part > 0) & (~odd if rounding == "odd" else overflows(rounding, negative))
+
+
+def overflows(rounding: str, negative: Any) -> Any:
+    """Whether a magnitude past a format's largest becomes infinite, rather than the largest."""
+    directed = {"toward_zero": False, "odd": False, "down": negative, "up": ~negative}
+    return directed.get(rounding, True)
+
+
+def _steps(x: Any, form: FloatFormat) -> tuple[Any, Any, Any]:
+    """The magnitude of `x` as (whole + part) * 2**place, where whole is the format's digits."""
+    if not type_of(x).is_int:
+        size = np.abs(x.astype(np.float64))
+        place = np.maximum(np.frexp(size)[1] - 1, form.min_exponent) - form.fraction_bits
+        part, whole = np.modf(np.ldexp(size, -place))
+        return whole, part, place
+    size = np.where(x < 0, -x.astype(np.uint64), x.astype(np.uint64))
+    length = np.frexp(np.where(size >> 32, size >> 32 << 32, size).astype(np.float64))[1]
+    place = np.maximum(length - 1 - form.fraction_bits, 0)
+    count = place.astype(np.uint64)
+    dropped = size << (64 - count)
+    part = (dropped >> 32 | (dropped << 32 != 0)) * 2.0**-32
+    return (size >> count).astype(np.float64), part, place
+
+
+def _round_to_format(x: Any, form: FloatFormat, rounding: str, saturate: bool, random: Any) -> Any:
+    """In float64, with infinity for an overflow."""
+    value = x.astype(np.float64)
+    negative = np.signbit(value)
+    whole, part, place = _steps(x, form)
+    size = np.ldexp(whole + rounds_up(rounding, part, whole % 2 == 1, negative, random), place)
+    infinite = (overflows(rounding, negative) | np.isinf(value)) & (not saturate)
+    size = np.where(size > form.largest, np.where(infinite, np.inf, form.largest), size)
+    return np.copysign(size, value)
+
+
 def _float_to_integer(x: Any, to: Type, rounding: str) -> Any:
-    whole = {"toward_zero": np.trunc, "nearest_even": np.rint, "down": np.floor, "up": np.ceil}
-    x = whole[rounding](x)
+    part, whole = np.modf(np.abs(x))
+    x = np.copysign(whole + rounds_up(rounding, part, whole % 2 == 1, np.signbit(x)), x)
     low, high = to.limits
     inside = np.where((x >= low) & (x < float(high + 1)), x, 0).astype(to.dtype)
     least, greatest = to.dtype.type(low), to.dtype.type(high)

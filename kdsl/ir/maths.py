@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kdsl.ir.formats import fused_multiply_add
 from kdsl.ir.opkind import FLOATS, NONE, OpKind, predicate, require, same
 from kdsl.ir.types import I32, Type
 
@@ -45,6 +46,11 @@ fmod = _exactly("fmod", np.fmod, lambda mp, x, y: x - y * _truncated(mp, x / y))
 isnan, isinf, isfinite = _test(np.isnan), _test(np.isinf), _test(np.isfinite)
 ldexp = OpKind("ldexp", _ldexp_rule, alike=NONE, exact=lambda mp, x, n: mp.ldexp(x, int(n)))
 frexp = OpKind("frexp", lambda x: (same(1, FLOATS)(x), I32.vector(x.lanes)))
+# a * b + c where c nearly cancels the product, so that every bit of the product counts. It is
+# `fma`, except on a machine whose multiply-add cuts the product short.
+residual = OpKind(
+    "residual", same(3, FLOATS), fused_multiply_add, exact=lambda _, a, b, c: a * b + c
+)
 
 exp, expm1, log, log10, log1p = map(_nearly, ("exp", "expm1", "log", "log10", "log1p"))
 sin, cos, tan, asin, acos, atan = map(_nearly, ("sin", "cos", "tan", "asin", "acos", "atan"))
@@ -58,3 +64,10 @@ rsqrt = _nearly("rsqrt", exact=lambda mp, x: 1 / mp.sqrt(x))
 reciprocal = _nearly("reciprocal", exact=lambda _, x: 1 / x)
 pow_ = _nearly("pow", 2, lambda mp, x, y: mp.power(x, y))
 atan2, hypot = _nearly("atan2", 2), _nearly("hypot", 2)
+
+# Those whose bits are the library's.
+INEXACT = (
+    *(exp, exp2, expm1, log, log2, log10, log1p, pow_, rsqrt, cbrt, reciprocal, hypot),
+    *(sin, cos, tan, asin, acos, atan, atan2, sinh, cosh, tanh, asinh, acosh, atanh),
+    *(erf, erfc, sigmoid),
+)

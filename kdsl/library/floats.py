@@ -1,0 +1,289 @@
+"""Float arithmetic for machines that lack it: narrow formats, fma, division, roots, rounding."""
+
+from math import inf, nan
+
+from numpy import float32 as f32
+from numpy import float64 as f64
+from numpy import int32 as i32
+
+from kdsl.ir import maths, ops
+from kdsl.ir.maths import copysign, frexp, isfinite, ldexp, residual
+from kdsl.ir.opkind import OpKind
+from kdsl.ir.ops import convert, fma, select
+from kdsl.ir.types import BF16, F32, F64, I32, type_of
+from kdsl.library.layout import (
+    bits_of,
+    from_bits,
+    is_narrow,
+    is_wide,
+    layout,
+    unsigned_bits_of,
+    with_sign_of,
+)
+from kdsl.library.pairs import Pair, exact_sum, halves, sum_to_odd
+from kdsl.library.registry import Number, expands
+
+# Signs and classes
+
+
+@expands(ops.neg)
+def flip_sign(x: Number) -> Number:
+    if not type_of(x).is_float:
+        return NotImplemented
+    return from_bits(unsigned_bits_of(x) ^ (1 << layout(x).sign_place), x)
+
+
+@expands(ops.abs_)
+def clear_sign(x: Number) -> Number:
+    if not type_of(x).is_float:
+        return NotImplemented
+    return from_bits(bits_of(x) & layout(x).magnitude_mask, x)
+
+
+@expands(copysign)
+def copy_sign(x: Number, y: Number) -> Number:
+    return with_sign_of(abs(x), y)
+
+
+@expands(maths.isnan, maths.isinf, isfinite)
+def classify(x: Number, op: OpKind) -> Number:
+    form = layout(x)
+    size = bits_of(x) & form.magnitude_mask
+    if op is isfinite:
+        return size <= form.largest_code
+    if op is maths.isnan:
+        return size > form.largest_code + form.has_infinity
+    return form.has_infinity and size == form.overflow_code
+
+
+@expands(ops.min_, ops.max_)
+def choose(x: Number, y: Number, op: OpKind) -> Number:
+    if not type_of(x).is_float:
+        return NotImplemented
+    return select(y < x if op is ops.min_ else x < y, y, x)
+
+
+@expands(select)
+def select_bits(condition: Number, x: Number, y: Number) -> Number:
+    if not type_of(x).is_float:
+        return NotImplemented
+    return from_bits(select(condition, bits_of(x), bits_of(y)), x)
+
+
+# Narrow formats. An f32 has over twice their precision, so these round as if only once.
+
+
+@expands(maths.sqrt, maths.floor, maths.ceil, maths.trunc, maths.rint)
+def narrow_unary(x: Number, op: OpKind) -> Number:
+    return type(x)(op(f32(x))) if is_narrow(x) else NotImplemented
+
+
+@expands(ops.add, ops.sub, ops.mul, ops.div, ops.floordiv, ops.mod, maths.fmod)
+def narrow_binary(x: Number, y: Number, op: OpKind) -> Number:
+    return type(x)(op(f32(x), f32(y))) if is_narrow(x) else NotImplemented
+
+
+@expands(*ops.COMPARISONS)
+def narrow_comparison(x: Number, y: Number, op: OpKind) -> Number:
+    return op(f32(x), f32(y)) if is_narrow(x) else NotImplemented
+
+
+# Fused multiply-add
+
+
+@expands(fma)
+def narrow_fma(a: Number, b: Number, c: Number) -> Number:
+    if not is_narrow(a):
+        return NotImplemented
+    product = f32(a) * f32(b)  # exact, unless it is bf16's and leaves the range
+    total = fma(f32(a), f32(b), f32(c)) if type_of(a) is BF16 else product + f32(c)
+    # Only a sum that has landed on a tie can round wrongly, and a tie's last bits are zero.
+    if bits_of(total) & (layout(F32).fraction_mask >> layout(a).fraction + 1) == 0:
+        total = sum_to_odd(total, exact_sum(product, f32(c))[1])
+    return type(a)(total)
+
+
+@expands(fma)
+def fma_in_f64(a: Number, b: Number, c: Number) -> Number:
+    if type_of(a) is not F32:
+        return NotImplemented
+    head, tail = exact_sum(f64(a) * f64(b), f64(c))
+    return f32(sum_to_odd(head, tail))
+
+
+def _sum_of_parts(a: Number, b: Number, c: Number) -> Number:
+    (a_head, a_tail), (b_head, b_tail) = halves(a), halves(b)
+    return (a_head * b_head + c) + a_head * b_tail + a_tail * b_head + a_tail * b_tail
+
+
+def _fused(a: Number, b: Number, c: Number) -> Pair:
+    """The rounded a * b + c, and a number with the sign of its error, if nothing leaves the range.
+
+    This is Boldo and Melquiond's emulation by rounding to odd.
+    """
+    head, tail = exact_sum(c, a * b)
+    low, lowest = exact_sum(tail, _sum_of_parts(a, b, -(a * b)))
+    return exact_sum(head, sum_to_odd(low, lowest))
+
+
+@expands(fma)
+def fma_in_parts(a: Number, b: Number, c: Number) -> Number:
+    if not is_wide(a):
+        return NotImplemented
+    form = layout(a)
+    (ma, ea), (mb, eb), (mc, ec) = frexp(a), frexp(b), frexp(c)
+    scale = ea + eb
+    reach = 2 * form.fraction + 8  # further below the other term than this, only a sign matters
+    y, error = _fused(ma, mb, ldexp(mc, min(max(ec - scale, -reach), reach)))
+    result = ldexp(y, scale)
+    if abs(result) <= form.smallest_normal:  # then it was rounded again, perhaps from a false tie
+        lost = y - ldexp(result, -scale)
+        tie = abs(lost) == ldexp(type(a)(0.5), form.min_exponent - form.fraction - scale)
+        result = select(tie & (lost * error > 0), ldexp(y + lost, scale), result)
+    if not isfinite(c) or (c != 0 and ec - scale > reach):
+        result = c
+    return result if a != 0 and b != 0 and isfinite(a) and isfinite(b) else a * b + c
+
+
+@expands(residual, needs=(fma,))
+@expands(residual, when=lambda machine: F64 in machine.types)
+def residual_by_fma(a: Number, b: Number, c: Number) -> Number:
+    return fma(a, b, c)
+
+
+@expands(residual)
+def residual_in_parts(a: Number, b: Number, c: Number) -> Number:
+    (a_head, a_tail), (b_head, b_tail) = halves(a), halves(b)
+    return fma(a_tail, b_tail, fma(a_tail, b_head, fma(a_head, b_tail, fma(a_head, b_head, c))))
+
+
+# Exponents
+
+
+@expands(frexp)
+def split_exponent(x: Number) -> Pair:
+    if is_narrow(x):
+        wide, exponent = frexp(f32(x))
+        return type(x)(wide), exponent
+    form = layout(x)
+    tiny = abs(x) < form.smallest_normal
+    bits = bits_of(select(tiny, x * 2.0**form.fraction, x))
+    field = i32((unsigned_bits_of(from_bits(bits, x)) & form.exponent_mask) >> form.fraction)
+    exponent = field - select(tiny, i32(form.bias - 1 + form.fraction), i32(form.bias - 1))
+    significand = from_bits(bits & ~form.exponent_mask | form.code(0.5), x)
+    ordinary = (x != 0) & isfinite(x)
+    return select(ordinary, significand, x), select(ordinary, exponent, 0)
+
+
+def _times_power(x: Number, n: Number) -> Number:
+    form = layout(x)
+    return x * from_bits(form.signed(n + form.bias) << form.fraction, x)
+
+
+@expands(ldexp)
+def scale_in_steps(x: Number, n: Number) -> Number:
+    if is_narrow(x):
+        return type(x)(ldexp(f32(x), n))
+    form = layout(x)
+    left = convert(n, to=I32, saturate=True) if type_of(n) is not I32 else n
+    if (left < form.min_exponent) | (left > form.max_exponent):
+        # A step down stops short, so that only the last one can round a result that is not zero.
+        down = form.min_exponent + form.fraction + 1
+        for _ in (1, 2):
+            step = select(left < form.min_exponent, i32(down), i32(0))
+            step = select(left > form.max_exponent, form.max_exponent, step)
+            x, left = _times_power(x, step), left - step
+        left = min(max(left, form.min_exponent), form.max_exponent)
+    return _times_power(x, left)
+
+
+# Whole numbers
+
+
+@expands(maths.rint, maths.floor, maths.ceil, maths.trunc)
+def round_by_adding(x: Number, op: OpKind) -> Number:
+    if not is_wide(x):
+        return NotImplemented
+    whole = 1 / layout(x).epsilon  # every number from here on is
+    y = (abs(x) + whole) - whole
+    if op is maths.trunc:
+        y = select(y > abs(x), y - 1, y)
+    elif op is maths.floor:
+        y = select(with_sign_of(y, x) > x, with_sign_of(y, x) - 1, y)
+    elif op is maths.ceil:
+        y = select(with_sign_of(y, x) < x, with_sign_of(y, x) + 1, y)
+    return select(abs(x) < whole, copysign(y, x), x)
+
+
+# Quotients and roots
+
+
+@expands(ops.div)
+def divide_by_newton(a: Number, b: Number) -> Number:
+    if type_of(a) is not F32:
+        return NotImplemented
+    (ma, ea), (mb, eb) = frexp(a), frexp(b)
+    inverse = with_sign_of(fma(abs(mb), -32 / 17, 48 / 17), b)
+    for _ in (1, 2, 3):
+        inverse = fma(inverse, fma(-mb, inverse, 1), inverse)
+    q = ma * inverse
+    q = fma(residual(-q, mb, ma), inverse, q)
+    y = ldexp(q, ea - eb)
+    if a == 0 or b == 0 or not (isfinite(a) and isfinite(b)):
+        factor = select(b == 0, f32(inf), select(maths.isinf(b), 0, abs(b)))
+        y = with_sign_of(abs(a) * factor, with_sign_of(a, b))
+    return y
+
+
+@expands(maths.sqrt)
+def root_by_newton(x: Number) -> Number:
+    if type_of(x) is not F32:
+        return NotImplemented
+    m, exponent = frexp(x)
+    m = select(exponent & 1 != 0, m + m, m)
+    # Halving and negating the bits does about the same to the logarithm.
+    inverse = from_bits(3 * layout(x).code(1) // 2 - i32(unsigned_bits_of(m) >> 1), x)
+    for _ in (1, 2, 3):
+        inverse = fma(0.5 * inverse, fma(-m * inverse, inverse, 1), inverse)
+    y = m * inverse
+    y = _times_power(fma(residual(-y, y, m), 0.5 * inverse, y), exponent >> 1)
+    return select((x > 0) & (x < inf), y, select(x < 0, nan, x))
+
+
+@expands(maths.fmod)
+def remainder_in_chunks(x: Number, y: Number) -> Number:
+    if not is_wide(x):
+        return NotImplemented
+    form = layout(x)
+    chunk = form.fraction - 3  # bits of the quotient at a time
+    valid = isfinite(x) & (abs(y) > 0)
+    rest, divisor = select(valid, abs(x), 0), select(valid, abs(y), 1)
+    scaled = frexp(divisor)[0] * 2.0 ** (1 - chunk)
+    for _ in range((2 * form.bias + form.fraction) // (chunk - 1) + 2):
+        if rest < divisor:
+            break
+        step = max(divisor, scaled * from_bits(bits_of(rest) & form.exponent_mask, x))
+        rest = residual(-maths.rint(rest / step), step, rest)
+        rest = select(rest < 0, rest + step, rest)
+    return select(valid, copysign(rest, x), nan)
+
+
+@expands(ops.mod)
+def floored_remainder(x: Number, y: Number) -> Number:
+    if not is_wide(x):
+        return NotImplemented
+    rest = maths.fmod(x, y)
+    return select(rest == 0, copysign(rest, y), select((rest < 0) != (y < 0), rest + y, rest))
+
+
+@expands(ops.floordiv)
+def floored_quotient(x: Number, y: Number) -> Number:
+    """From the remainder, as in NumPy and Python: 1.0 // 0.1 is 9.0."""
+    if not is_wide(x):
+        return NotImplemented
+    rest = maths.fmod(x, y)
+    q = (x - rest) / y
+    q = select((rest != 0) & ((rest < 0) != (y < 0)), q - 1, q)
+    whole = maths.floor(q)
+    whole = select(q - whole > 0.5, whole + 1, whole)
+    return select(y == 0, x / y, select(q == 0, copysign(q, x / y), whole))
