@@ -1,0 +1,56 @@
+"""What the maths functions share."""
+
+from functools import partial
+
+from kdsl.ir.ops import fma
+from kdsl.library.layout import bits_of, from_bits, layout, power_of_two
+from kdsl.library.math.coefficients import Table
+from kdsl.library.registry import Number, expands
+
+# A machine's own forms come before these, and the special cases before the general.
+implements = partial(expands, priority=-2)
+specialises = partial(expands, priority=-1)
+
+
+def constant(table: Table, like: Number) -> tuple[float, ...]:
+    return table[layout(like).type]
+
+
+def horner(x: Number, coefficients: tuple[float, ...]) -> Number:
+    total = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = fma(total, x, coefficient)
+    return total
+
+
+def polynomial(x: Number, table: Table) -> Number:
+    return horner(x, constant(table, x))
+
+
+def nearest_multiple(x: Number, factor: float) -> tuple[Number, Number]:
+    """The whole number nearest to x * factor: as a float, and in the last bits of an integer."""
+    shifted = fma(x, factor, layout(x).shifter)
+    return shifted - layout(x).shifter, bits_of(shifted)
+
+
+def add_exponent(x: Number, n: Number) -> Number:
+    """x * 2**n if that is normal, where `n` is as `nearest_multiple` gives it in an integer."""
+    return from_bits(bits_of(x) + (n << layout(x).fraction), x)
+
+
+def scale(x: Number, n: Number) -> Number:
+    """x * 2**n for a whole float `n`, up to twice the range of exponents."""
+    half = nearest_multiple(n, 0.5)[0]
+    return x * power_of_two(half) * power_of_two(n - half)
+
+
+def clamp(x: Number, limit: float) -> Number:
+    """NaN stays."""
+    return min(max(x, -limit), limit)
+
+
+def unit_scale(x: Number) -> Number:
+    """A power of two that takes a positive `x` to about 1, or a subnormal some way there."""
+    form = layout(x)
+    binade = bits_of(min(max(x, form.smallest_normal), 1 / form.smallest_normal))
+    return from_bits(2 * form.code(1) - (binade & form.exponent_mask), x)

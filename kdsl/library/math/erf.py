@@ -1,0 +1,35 @@
+"""The error function and its complement."""
+
+from math import sqrt
+
+from kdsl.ir import maths
+from kdsl.ir.ops import fma, select
+from kdsl.library.layout import layout, with_sign_of
+from kdsl.library.math.coefficients import ERF, ERF_TAIL, ERFC
+from kdsl.library.math.common import implements, polynomial, scale
+from kdsl.library.math.exponential import exp_pair, exp_plus
+from kdsl.library.pairs import exact_product, exact_sum, ordered_sum, product, quotient
+from kdsl.library.registry import Number
+
+
+@implements(maths.erf)
+def erf(x: Number) -> Number:
+    size = min(abs(x), 4.0 if layout(x).bits == 32 else 6.0)  # where it has rounded to 1
+    near = fma(size, polynomial(size * size, ERF), size)
+    far = -exp_plus(fma(-size, size, polynomial(size - 1, ERF_TAIL)), -1.0)
+    return with_sign_of(select(size < 1, near, far), x)
+
+
+@implements(maths.erfc)
+def erfc(x: Number) -> Number:
+    head, tail = ordered_sum(1.0, -x)
+    near = head + fma(-x, polynomial(x * x, ERF), tail)
+
+    form = layout(x)
+    size = min(abs(x), sqrt(0.7 * (form.bias + form.fraction)))  # where it has rounded to 0
+    t, t_tail = quotient(exact_sum(size, -2.0), exact_sum(size, 2.0))
+    scaled = quotient(ordered_sum(1.25, polynomial(t + t_tail, ERFC)), ordered_sum(2 * size, 1.0))
+    n, decay = exp_pair(*exact_product(-size, size))
+    head, tail = product(decay, scaled)
+    far = scale(head + tail, n)
+    return select(size < 0.5, near, select(x < 0, 2 - far, far))

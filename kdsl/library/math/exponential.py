@@ -1,0 +1,134 @@
+"""Exponentials, and the hyperbolic functions and sigmoid that are made of them."""
+
+from kdsl.ir import maths
+from kdsl.ir.opkind import OpKind
+from kdsl.ir.ops import fma, select
+from kdsl.library.layout import bits_of, layout, power_of_two, with_sign_of
+from kdsl.library.math.coefficients import EXP, EXP2, EXPM1, LN2, LOG2_E, TANH, Table
+from kdsl.library.math.common import (
+    add_exponent,
+    clamp,
+    constant,
+    horner,
+    implements,
+    nearest_multiple,
+    polynomial,
+    scale,
+)
+from kdsl.library.pairs import Pair, exact_sum, ordered_sum, quotient
+from kdsl.library.registry import Number
+
+
+def reach(x: Number) -> float:
+    """Past this, exp has overflowed or rounds to zero; yet `scale` can still make that happen."""
+    return 0.9 * layout(x).bias
+
+
+def reduce(x: Number) -> tuple[Number, Number, Number]:
+    """n, as `nearest_multiple` gives it, and r, where x = n log(2) + r."""
+    n, whole = nearest_multiple(x, constant(LOG2_E, x)[0])
+    ln2, ln2_tail = constant(LN2, x)
+    return n, whole, fma(n, -ln2_tail, fma(n, -ln2, x))
+
+
+def exp_reduced(r: Number, table: Table = EXP) -> Number:
+    return horner(r, (1.0, 1.0, *constant(table, r)))
+
+
+def exp_plus(x: Number, addend: float, table: Table = EXP) -> Number:
+    """exp(x) + addend, without rounding exp(x) first. The exponent must be a normal one."""
+    n, _, r = reduce(x)
+    power = power_of_two(n)
+    return fma(power * r, horner(r, (1.0, *constant(table, r))), power + addend)
+
+
+def _reduce_finely(x: Number, x_tail: Number = None) -> tuple[Number, Number, Number]:
+    """n, r and its tail."""
+    n = nearest_multiple(x, constant(LOG2_E, x)[0])[0]
+    ln2, ln2_tail = constant(LN2, x)
+    rest = n * -ln2_tail if x_tail is None else fma(n, -ln2_tail, x_tail)
+    r, r_tail = ordered_sum(fma(n, -ln2, x), rest)
+    return n, r, r_tail
+
+
+def _beyond_linear(r: Number, r_tail: Number) -> Number:
+    """exp(r + r_tail) - 1 - r."""
+    return fma(0.5 * r, r, fma(r * r * r, polynomial(r, EXPM1), fma(r, r_tail, r_tail)))
+
+
+def exp_pair(x: Number, x_tail: Number = None) -> tuple[Number, Pair]:
+    """n and a normal pair near 1, where exp(x + x_tail) = 2**n * pair."""
+    n, r, r_tail = _reduce_finely(x, x_tail)
+    head, tail = ordered_sum(1.0, r)
+    return n, ordered_sum(head, tail + _beyond_linear(r, r_tail))
+
+
+def _scale_anywhere(y: Number, n: Number, x: Number, limit: float) -> Number:
+    """y * 2**n, where neither means anything if `x` is past the limit."""
+    outside = select(x < 0, 0, x * layout(x).largest)
+    return select(abs(x) < limit, scale(y, n), outside)
+
+
+@implements(maths.exp)
+def exp(x: Number) -> Number:
+    n, whole, r = reduce(x)
+    near_one = exp_reduced(r)
+    y = add_exponent(near_one, whole)
+    if not abs(x) < 0.69 * (layout(x).bias - 2):
+        y = _scale_anywhere(near_one, n, x, reach(x))
+    return y
+
+
+@implements(maths.exp2)
+def exp2(x: Number) -> Number:
+    n, whole = nearest_multiple(x, 1.0)
+    near_one = horner(x - n, (1.0, *constant(EXP2, x)))
+    y = add_exponent(near_one, whole)
+    if not abs(x) < layout(x).bias - 2:
+        y = _scale_anywhere(near_one, n, x, 1.5 * layout(x).bias)
+    return y
+
+
+@implements(maths.expm1)
+def expm1(x: Number) -> Number:
+    """2**n * ((1 - 2**-n) + r + ...)."""
+    precision = layout(x).fraction + 1
+    n, r, r_tail = _reduce_finely(min(max(x, -precision), reach(x)))
+    constant_term, lost = exact_sum(1.0, -power_of_two(-min(n, 2 * precision)))
+    head, tail = ordered_sum(constant_term, r)
+    return maths.copysign(scale(head + (tail + lost + _beyond_linear(r, r_tail)), n), x)
+
+
+@implements(maths.sinh, maths.cosh)
+def sinh_or_cosh(x: Number, op: OpKind) -> Number:
+    """2**(n - 1) * (exp(r) + w * exp(-r)), where w is 4**-n, negated for sinh."""
+    n, r, r_tail = _reduce_finely(min(abs(x), reach(x)))
+    w = power_of_two(-2 * min(n, layout(x).fraction))
+    w = -w if op is maths.sinh else w
+    ones, ones_tail = ordered_sum(1.0, w)
+    linear, linear_tail = ordered_sum(r, -w * r)
+    head, tail = ordered_sum(ones, linear)
+    rest = fma(w, _beyond_linear(-r, -r_tail), _beyond_linear(r, r_tail))
+    y = head + (tail + (ones_tail + linear_tail) + rest)
+    y = scale(y, n - 1)
+    return with_sign_of(y, x) if op is maths.sinh else y
+
+
+@implements(maths.tanh)
+def tanh(x: Number) -> Number:
+    size, square = abs(x), x * x
+    near = fma(size * square, polynomial(square, TANH), size)
+    far = 1 - 2 / exp_plus(min(size + size, layout(x).fraction), 1.0)
+    return with_sign_of(select(size < 1, near, far), x)
+
+
+@implements(maths.sigmoid)
+def sigmoid(x: Number) -> Number:
+    """e / (1 + e) for a negative x and 1 / (1 + e) otherwise, where e = exp(-|x|)."""
+    n, (e, e_tail) = exp_pair(-abs(clamp(x, reach(x))))
+    power = power_of_two(max(n, -2 * layout(x).fraction))
+    total, total_tail = ordered_sum(1.0, e * power)
+    negative = bits_of(x) < 0
+    above = select(negative, e, 1), select(negative, e_tail, 0)
+    head, tail = quotient(above, (total, fma(e_tail, power, total_tail)))
+    return scale(head + tail, select(negative, n, 0))
