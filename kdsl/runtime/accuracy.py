@@ -1,0 +1,278 @@
+"""`accuracy`: a function's error over all of its inputs."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from kdsl.backend.target import Target
+from kdsl.backend.targets import target as make_target
+from kdsl.ir import maths, ops
+from kdsl.ir.errors import CompileError, MachineError
+from kdsl.ir.lazy import load
+from kdsl.ir.types import F64, U64, type_of
+from kdsl.library.layout import bits_of, from_bits, layout
+from kdsl.runtime.domain import Domain
+from kdsl.runtime.kernel import Kernel, elementwise, kernel
+from kdsl.runtime.ulp import ulp
+
+_BLOCKS = (2**16, 2**14, 2**12, 2**10)  # inputs a call: the most that the machine's memory holds
+_MOST_TASKS = 1024
+
+
+@dataclass
+class Accuracy:
+    """What a sweep found. An input is a scalar, or a tuple if there are several arguments."""
+
+    count: int = 0
+    max_ulp: float = 0.0  # from the unrounded reference, over finite results
+    worst: Any = None  # the first input with that error
+    misrounded: int = 0  # finite results other than the nearest to the reference
+    special_mismatches: int = 0  # a NaN, an infinity or a zero's sign is wrong
+    first_mismatch: Any = None
+    flushed_inputs: int = 0  # subnormals that a machine read as zero
+    flushed_results: int = 0
+    exhaustive: bool = True
+    # The largest error by the first argument's binade, named by its end nearer to zero.
+    by_binade: dict[float, float] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.count:,} inputs ({'all' if self.exhaustive else 'a sample'}): "
+            f"largest error {self.max_ulp:.3f} ulp, at {_spelt(self.worst)}",
+            f"{self.misrounded:,} misrounded; {self.special_mismatches:,} special values wrong",
+        ]
+        if self.special_mismatches:
+            lines[-1] += f", first at {_spelt(self.first_mismatch)}"
+        if self.flushed_inputs or self.flushed_results:
+            lines.append(
+                f"flushed: {self.flushed_inputs:,} inputs, {self.flushed_results:,} results"
+            )
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+def _spelt(x: Any) -> str:
+    return f"({', '.join(map(str, x))})" if isinstance(x, tuple) else str(x)
+
+
+def _merged(total: Accuracy, part: Accuracy) -> Accuracy:
+    if total.worst is None or part.max_ulp > total.max_ulp:
+        total.max_ulp, total.worst = part.max_ulp, part.worst
+    if total.first_mismatch is None:
+        total.first_mismatch = part.first_mismatch
+    for name in ("count", "misrounded", "special_mismatches", "flushed_inputs", "flushed_results"):
+        setattr(total, name, getattr(total, name) + getattr(part, name))
+    for binade, error in part.by_binade.items():
+        total.by_binade[binade] = max(error, total.by_binade.get(binade, 0.0))
+    return total
+
+
+@kernel(fuse=False)
+def _compare(got: Any, want: Any, errors: Any) -> tuple[int, int]:
+    """Fills in each error, or -1 for a wrong special value. Counts the misrounded, and those."""
+    form, misrounded, mismatches = layout(got.dtype), 0, 0
+    for i in range(len(got)):
+        y, exact = np.float64(got[i]), want[i]
+        nearest = np.float64(got.dtype.type(exact))
+        finite = maths.isfinite(y) & maths.isfinite(nearest) & maths.isfinite(exact)
+        same = (bits_of(y) == bits_of(nearest)) | (y != y) & (nearest != nearest)
+        mismatch = ~same & (~finite | (y == 0) & (exact == 0))
+        binade = max(
+            from_bits(bits_of(exact) & layout(F64).exponent_mask, F64), form.smallest_normal
+        )
+        error = abs(y - exact) / binade * (1 / form.epsilon)
+        errors[i] = ops.select(mismatch, -1, ops.select(finite, error, 0))
+        misrounded += finite & (y != nearest)
+        mismatches += mismatch
+    return misrounded, mismatches
+
+
+def _is_subnormal(x: np.ndarray) -> np.ndarray:
+    if not type_of(x).is_float:
+        return np.zeros(x.shape, bool)
+    size = bits_of(x) & layout(x).magnitude_mask
+    return (size > 0) & (size <= layout(x).fraction_mask)
+
+
+def _binades(x: np.ndarray) -> np.ndarray:
+    value = x.astype(np.float64)
+    binade = from_bits(bits_of(value) & ~layout(F64).fraction_mask, F64)
+    return np.where(_is_subnormal(x), 0.0, binade) + 0.0
+
+
+@dataclass(frozen=True)
+class _Sweep:
+    """All that a worker needs; it pickles."""
+
+    function: Kernel[..., Any]
+    writes_last_argument: bool
+    reference: Callable[..., Any]
+    domain: Domain
+    block: int
+    is_model: bool
+
+    def __call__(self, span: range) -> Accuracy:
+        with np.errstate(all="ignore"):
+            starts = span[:: self.block]
+            blocks = (self.domain.block(i, min(i + self.block, span.stop)) for i in starts)
+            return reduce(_merged, map(self._measure, blocks), Accuracy())
+
+    def _results(self, inputs: list[np.ndarray]) -> np.ndarray:
+        count = len(inputs[0])
+        if self.is_model:  # which compiles again for each length
+            inputs = [np.resize(x, self.block) for x in inputs]
+        if self.writes_last_argument:
+            self.function(*inputs, got := np.zeros_like(inputs[0]))
+        else:
+            got = self.function(*inputs)
+        if np.shape(got) != inputs[0].shape or not isinstance(got, np.ndarray):
+            raise TypeError(f"{self.function.__name__} must give one result for each input")
+        if not type_of(got).is_float:
+            raise TypeError(f"{self.function.__name__} gives {type_of(got)}; ulps need a float")
+        return got[:count]
+
+    def _measure(self, inputs: list[np.ndarray]) -> Accuracy:
+        want = np.asarray(self.reference(*(x.astype(np.float64) for x in inputs)))
+        got = self._results(inputs)
+        if want.shape != got.shape or want.dtype.kind not in "fiu":
+            raise TypeError("the reference must take float64 arrays and give one like them")
+        report, nearest = Accuracy(len(got)), np.ascontiguousarray(want, np.float64)
+        if self.is_model:
+            nearest = np.where(self._flushed(report, inputs, got, nearest), got, nearest)
+        errors = np.empty(len(got))
+        report.misrounded, report.special_mismatches = map(int, _compare(got, nearest, errors))
+        if want.itemsize > got.itemsize == 8:  # a longdouble shows an f64's fractional error
+            finer = abs(got - want) / np.spacing(np.nextafter(abs(nearest), 0))
+            np.copyto(errors, finer, "unsafe", (errors >= 0) & np.isfinite(finer))
+
+        def input_at(i: Any) -> Any:
+            return inputs[0][i] if len(inputs) == 1 else tuple(x[i] for x in inputs)
+
+        if report.special_mismatches:
+            report.first_mismatch = input_at(errors.argmin())
+        worst = errors.argmax()
+        report.max_ulp, report.worst = max(float(errors[worst]), 0.0), input_at(worst)
+        report.by_binade = self._by_binade(inputs[0], errors, report.max_ulp)
+        return report
+
+    def _flushed(self, report: Accuracy, inputs: list[np.ndarray], got: Any, want: Any) -> Any:
+        """Where a wrong result is what zero in a subnormal's place would explain."""
+        nearest = want.astype(got.dtype)
+        wrong = ulp(got, nearest) > 0
+        read = wrong & np.any([_is_subnormal(x) for x in inputs], axis=0)
+        if read.any():
+            zeroed = [np.where(_is_subnormal(x), x - x, x) for x in inputs]
+            signed = [np.copysign(zero, x) for zero, x in zip(zeroed, inputs, strict=True)]
+            read &= (ulp(got, self._results(zeroed)) == 0) | (ulp(got, self._results(signed)) == 0)
+        written = wrong & ~read & (got == 0) & (abs(want) < layout(got).smallest_normal)
+        report.flushed_inputs, report.flushed_results = int(read.sum()), int(written.sum())
+        return read | written
+
+    def _by_binade(self, x: np.ndarray, errors: np.ndarray, most: float) -> dict[float, float]:
+        binades, largest = _binades(x[[0, -1]]), np.array([most, most])
+        if self.domain.samples or binades[0] != binades[1]:
+            binades, place = np.unique(_binades(x), return_inverse=True)
+            largest = np.zeros(len(binades))
+            np.maximum.at(largest, place, errors)
+        finite = np.isfinite(binades)
+        return dict(zip(binades[finite].tolist(), largest[finite].tolist(), strict=True))
+
+
+def _required_arguments(function: Callable[..., Any]) -> int | None:
+    """None if the function does not say."""
+    if isinstance(function, np.ufunc):
+        return function.nin
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return None
+    if any(p.kind is p.VAR_POSITIONAL for p in parameters):
+        return None
+    return sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
+
+
+def _as_kernel(function: Any) -> Kernel[..., Any]:
+    if isinstance(function, Kernel):
+        return function
+    if not callable(function):
+        raise TypeError(f"fn: expected a kernel or a function, not {function!r}")
+    if inspect.isfunction(function):
+        return elementwise(function)
+    if _required_arguments(function) == 2:
+        return elementwise(lambda x, y: function(x, y))
+    return elementwise(lambda x: function(x))
+
+
+def _largest_block(function: Kernel[..., Any], arrays: int, domain: Domain) -> int:
+    """Compiling here also reports a bad kernel before any worker starts."""
+    *larger, smallest = (min(size, domain.count) for size in _BLOCKS)
+    dtype = domain.axes[0].type.dtype
+    for size in larger:
+        try:
+            function.compile(*(np.zeros(size, dtype) for _ in range(arrays)))
+        except (MachineError, CompileError):
+            continue
+        return size
+    function.compile(*(np.zeros(smallest, dtype) for _ in range(arrays)))
+    return smallest
+
+
+def _with_progress(parts: Iterable[Accuracy], total: int) -> Iterable[Accuracy]:
+    if total == 1 or not (sys.stderr and sys.stderr.isatty()):
+        return parts
+    console = load("rich.console").Console(stderr=True)
+    return load("rich.progress").track(parts, "sweeping", total, console=console, transient=True)
+
+
+def accuracy(
+    fn: Callable[..., Any],
+    reference: Callable[..., Any],
+    dtype: Any,
+    target: str | Target = "cpu",
+    domain: Any = None,
+    *,
+    executor: Executor | None = None,
+    samples: int | None = None,
+) -> Accuracy:
+    """Run `fn` on every input of `dtype`, and measure its error against `reference`.
+
+    `fn` is a function of scalars or a kernel; a loop kernel returns its results or writes them to
+    its last argument. `reference` takes and returns float64 arrays. `domain` is an inclusive
+    (low, high), or for several arguments a range, a value or None for each. More than 2**32
+    inputs, or than `samples`, are sampled. `executor` takes the place of this machine's threads.
+    """
+    t, machine = type_of(dtype).strong, make_target(target)
+    if t.is_bool or t is U64:
+        raise TypeError(f"dtype: cannot sweep {t}; choose a float or another integer type")
+    if not callable(reference):
+        raise TypeError(f"reference: expected a function of float64 arrays, not {reference!r}")
+    if samples is not None and not (isinstance(samples, int | np.integer) and samples > 0):
+        raise ValueError(f"samples: expected a positive integer, not {samples!r}")
+    function = _as_kernel(fn).options(target=machine)
+    arrays = _required_arguments(function.py_func) or 1
+    writes = not function._source.elementwise and arrays > (_required_arguments(reference) or 1)
+    inputs = Domain.of(domain, t, arrays - writes, samples)
+    block = _largest_block(function, arrays, inputs)
+    sweep = _Sweep(function, writes, reference, inputs, block, machine.capabilities.binds_shapes)
+    step = block * max(4, inputs.count // block // _MOST_TASKS)
+    spans = [range(i, min(i + step, inputs.count)) for i in range(0, inputs.count, step)]
+    with ExitStack() as stack:
+        executor = executor or stack.enter_context(ThreadPoolExecutor(os.cpu_count()))
+        futures = [executor.submit(sweep, span) for span in spans]
+        for future in futures:  # so that an error or Ctrl-C does not wait for the rest
+            stack.callback(future.cancel)
+        parts = _with_progress((future.result() for future in futures), len(futures))
+        report = reduce(_merged, parts, Accuracy(exhaustive=not inputs.samples))
+    report.by_binade = dict(sorted(report.by_binade.items()))
+    return report

@@ -1,0 +1,40 @@
+"""Distance in representable steps."""
+
+from typing import Any
+
+import numpy as np
+
+from kdsl.ir import ops
+from kdsl.ir.types import Type, type_of
+from kdsl.library.layout import layout
+
+_FARTHEST = np.iinfo(np.int64).max
+
+
+def ranks(x: np.ndarray, t: Type) -> np.ndarray:
+    """Numbers the values of a type in order: 0.0 is 0, -0.0 is -1, and NaNs lie at both ends."""
+    if not t.is_float:
+        return x.astype(np.int64)
+    form = layout(t)
+    bits = x.view(form.signed).astype(np.int64)
+    return (bits & form.magnitude_mask) ^ -(bits >> form.sign_place & 1)
+
+
+def ulp(a: Any, b: Any) -> Any:
+    """How many representable steps lie between `a` and `b`, elementwise, as int64.
+
+    The two zeros are 0 apart, as are two NaNs; a NaN and a number are 2**63 - 1 apart.
+    Of two float types, the narrower one's steps count, and the other value is rounded to it.
+    """
+    a, b = (x if isinstance(x, int | float) else np.asarray(x) for x in (a, b))
+    floats = [t for t in (type_of(a), type_of(b)) if t.format]
+    if not floats:
+        distance = abs(np.asarray(a, object) - np.asarray(b, object))
+        return np.asarray(np.minimum(distance, _FARTHEST), np.int64)[()]
+    t = min(floats, key=lambda t: layout(t).fraction)
+    a, b = (np.asarray(ops.convert(x, to=t)) for x in (a, b))
+    with np.errstate(all="ignore"):
+        here, there = (rank + (rank < 0) for rank in (ranks(a, t), ranks(b, t)))
+        steps = np.maximum(here, there) - np.minimum(here, there)
+        steps = np.where((steps < 0) | (a != a) | (b != b), _FARTHEST, steps)
+        return np.where((a != a) & (b != b), 0, steps)[()]
