@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from kdsl.backend.target import Compiled, Loop, Target
+from kdsl.backend.targets import NAMES
 from kdsl.backend.targets import target as make_target
+from kdsl.ir.errors import CompileError, Position
 from kdsl.ir.interface import Interface, Parameter
 from kdsl.ir.text import text as ir_text
 from kdsl.ir.types import ArrayType, type_of
@@ -18,7 +20,7 @@ from kdsl.runtime.run import Run, record
 from kdsl.runtime.specialise import Specialisation
 from kdsl.runtime.surface import surface
 
-_TARGET_DIRECTIVE = re.compile(r"(?im)^\W*?\.target\s+(\w+)")
+_TARGET_DIRECTIVE = re.compile(r"(?im)^[\ufeff \t]*\.target[ \t]+(\w+).*")
 
 
 class Program:
@@ -73,14 +75,23 @@ def assemble(text: str, target: str | Target | None = None) -> Program:
     """A model's listing as a `Program`. One that the compiler wrote names its own target."""
     if not isinstance(text, str):
         raise TypeError(f"assemble takes a listing's text, not a {type(text).__name__}")
-    if target is None:
+    machine = target if isinstance(target, Target) else listed_target(text, target)
+    return Program(machine.assemble(text))
+
+
+def listed_target(text: str, name: str | None) -> Target:
+    """The target of that name, or else the listing's, with the parameters that it records."""
+    if name is None:
         directive = _TARGET_DIRECTIVE.search(text)
         if not directive:
-            raise ValueError(
-                'the listing has no .target line; name one, as in assemble(text, "pe")'
-            )
-        target = directive[1].lower()
-    return Program(make_target(target).assemble(text))
+            raise ValueError('the listing has no .target line; name one: assemble(text, "pe")')
+        name = directive[1].lower()
+        if name not in NAMES:
+            at = Position("<listing>", text.count("\n", 0, directive.start()) + 1)
+            way_out = f"choose from {', '.join(NAMES)}"
+            raise CompileError(f"there is no target {name!r}", at, way_out, directive[0])
+    machine = make_target(name)
+    return machine.as_listed(text) if hasattr(machine, "as_listed") else machine
 
 
 def _check_signature(origin: Specialisation, call: Call) -> None:
