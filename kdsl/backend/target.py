@@ -43,14 +43,14 @@ class Capabilities:
     # The sizes that weak integers may take; with none of 64 bits, they are checked by `fits`.
     # Weak floats are f64 where the machine holds that, and f32 elsewhere.
     integer_bits: tuple[int, ...] = (32, 64)
-    # Whether shapes, strides and aliasing become constants, and global arrays tables.
+    # Whether shapes, strides and aliasing become constants.
     binds_shapes: bool = False
     # Whether code may branch on what its lanes hold. If not, a divergent `while` needs a bound.
     branches_on_lanes: bool = True
     # Whether an `if` statement stays a branch in scalar code, as the source wrote it.
     keeps_branches: bool = False
     # Whether a failed check in a strip can fall back on scalar code. If not, `index` and `check`
-    # become vector ops with a `mask` as their last operand, marked `masked=True`.
+    # take their masked vector form, and the machine never sees a `bail`.
     scalar_fallback: bool = True
 
 

@@ -52,6 +52,10 @@ def argument_value(type: Type | Buffer, leaf: Any) -> Any:
     return Memory(leaf, type.packed) if isinstance(type, Buffer) else const(type, leaf).value
 
 
+class _Bail(Exception):
+    pass
+
+
 class Interpreter:
     """Scalars are NumPy scalars, vectors are arrays, and buffers are `Memory`.
 
@@ -99,7 +103,12 @@ class Interpreter:
             return operands
         trips, *carried = operands
         for counter in map(op.args[0].type.dtype.type, range(self.plain(trips))):
-            stop, *carried = self.run(op.regions[0], [self.lift(counter), *carried])
+            try:
+                stop, *carried = self.run(op.regions[0], [self.lift(counter), *carried])
+            except _Bail:
+                if not op.attrs.get("bails"):
+                    raise
+                break
             if self.plain(stop):
                 break
         return carried
@@ -110,7 +119,21 @@ class Interpreter:
             if len(op.results) == 1:
                 return (meaning(op.results[0].type, *operands, **op.attrs),)
             return meaning(tuple(x.type for x in op.results), *operands, **op.attrs) or ()
+        if op.attrs.get("masked"):
+            *lanes, mask = np.broadcast_arrays(*operands)
+            results = [np.zeros(x.type.lanes, x.type.dtype) for x in op.results]
+            for lane in np.flatnonzero(mask):
+                values = self.effect(op, [x[lane] for x in lanes])
+                for result, value in zip(results, values, strict=True):
+                    result[lane] = value
+            return results
+        return self.effect(op, operands)
+
+    def effect(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         match op.kind:
+            case ops.bail:
+                if operands[0]:
+                    raise _Bail
             case ops.index:
                 i, n, *shape = operands
                 if not -int(n) <= int(i) < int(n):

@@ -66,13 +66,21 @@ def fma(t: Type, a: Any, b: Any, c: Any) -> Any:
     return formats.fused_multiply_add(t, a, b, c)
 
 
-@op(same(2, ANY), exact=lambda _, x, y: min(x, y))
+@op(
+    same(2, ANY),
+    exact=lambda _, x, y: min(x, y),
+    define=lambda b, x, y: [b(select, b(lt, y, x), y, x)],
+)
 def min_(t: Type, x: Any, y: Any) -> Any:
     """As Python's: `x`, unless `y` beats it."""
     return np.where(y < x, y, x)[()]
 
 
-@op(same(2, ANY), exact=lambda _, x, y: max(x, y))
+@op(
+    same(2, ANY),
+    exact=lambda _, x, y: max(x, y),
+    define=lambda b, x, y: [b(select, b(lt, x, y), y, x)],
+)
 def max_(t: Type, x: Any, y: Any) -> Any:
     return np.where(y > x, y, x)[()]
 
@@ -197,6 +205,20 @@ def reduce(t: Type, vector: Any, by: OpKind) -> Any:
     return vector[0]
 
 
+def _fold_lane_by_lane(b: Any, total: Any, *vectors: Any, by: OpKind) -> list[Any]:
+    for lane in range(vectors[0].type.lanes):
+        total = b(by, *(b(extract, vector, lane) for vector in vectors), total)
+    return [total]
+
+
+@op(lambda total, *vectors, by: total, define=_fold_lane_by_lane, **_ACROSS)
+def accumulate(t: Type, total: Any, *vectors: Any, by: OpKind) -> Any:
+    """`total = by(*lanes, total)` for each lane in order, where `by` is add, mul or fma."""
+    for lanes in zip(*vectors, strict=True):
+        total = by(*lanes, total)
+    return total
+
+
 @op(lambda mask, to=INT: to, **_ACROSS)
 def count(t: Type, mask: Any, to: Type = INT) -> Any:
     """How many lanes are set."""
@@ -298,8 +320,8 @@ def _effect(name: str, rule: TypeRule, effect: Effect, evaluate: Any = None) -> 
     return OpKind(name, rule, evaluate, effect, **_ACROSS)
 
 
-def _check_rule(ok: Type, *values: Type, fault: Any) -> tuple[()]:
-    require(ok is BOOL, f"needs a bool, not {ok}")
+def _check_rule(ok: Type, *values: Type, **_: Any) -> tuple[()]:
+    require(ok.is_bool, f"needs a bool, not {ok}")
     return ()
 
 
@@ -311,6 +333,10 @@ check = _effect("check", _check_rule, Effect.FAULTS)
 # fits(*operands, by=, to=): a MachineError unless op `by`, on the operands' true values, gives a
 # value of type `to`. It precedes weak integer arithmetic on a machine whose integers are narrow.
 fits = _effect("fits", lambda *_, by, to: (), Effect.FAULTS)
+# The three above have a vector form, marked `masked=True`, whose last operand is a mask.
+# bail(condition): if true, abandon this trip of the enclosing `for` that is marked `bails=True`,
+# and leave that loop with the carried values that the trip began with.
+bail = _effect("bail", _check_rule, Effect.FAULTS)
 # printf(*value, format=)
 printf = _effect("printf", lambda *_, format: (), Effect.PINNED)
 # Nothing moves across a reading of the counter.
