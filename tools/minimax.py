@@ -135,7 +135,7 @@ FITS = [
         lambda z: mp.sqrt(z) / mp.erf(mp.sqrt(z)),
         0,
         1,
-        {"f32": 7, "f64": 12},
+        {"f32": 7, "f64": 13},
     ),
     Fit(
         "ERF_TAIL",
