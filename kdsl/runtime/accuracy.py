@@ -33,6 +33,9 @@ _MOST_TASKS = 1024
 class Accuracy:
     """What a sweep found. An input is a scalar, or a tuple if there are several arguments."""
 
+    function: str = ""
+    dtype: str = ""
+    target: str = ""
     count: int = 0
     max_ulp: float = 0.0  # from the unrounded reference, over finite results
     worst: Any = None  # the first input with that error
@@ -47,7 +50,8 @@ class Accuracy:
 
     def __str__(self) -> str:
         lines = [
-            f"{self.count:,} inputs ({'all' if self.exhaustive else 'a sample'}): "
+            f"{self.function} on {self.target}, {'all' if self.exhaustive else 'a sample of'} "
+            f"{self.count:,} {self.dtype} inputs",
             f"largest error {self.max_ulp:.3f} ulp, at {_spelt(self.worst)}",
             f"{self.misrounded:,} misrounded; {self.special_mismatches:,} special values wrong",
         ]
@@ -60,6 +64,9 @@ class Accuracy:
         return "\n".join(lines)
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return load("kdsl.runtime.report.page").of_sweep(self)
 
 
 def _spelt(x: Any) -> str:
@@ -147,7 +154,7 @@ class _Sweep:
         got = self._results(inputs)
         if want.shape != got.shape or want.dtype.kind not in "fiu":
             raise TypeError("the reference must take float64 arrays and give one like them")
-        report, nearest = Accuracy(len(got)), np.ascontiguousarray(want, np.float64)
+        report, nearest = Accuracy(count=len(got)), np.ascontiguousarray(want, np.float64)
         if self.is_model:
             nearest = np.where(self._flushed(report, inputs, got, nearest), got, nearest)
         errors = np.empty(len(got))
@@ -267,12 +274,14 @@ def accuracy(
     sweep = _Sweep(function, writes, reference, inputs, block, machine.capabilities.binds_shapes)
     step = block * max(4, inputs.count // block // _MOST_TASKS)
     spans = [range(i, min(i + step, inputs.count)) for i in range(0, inputs.count, step)]
+    name = getattr(fn, "__name__", "function")
+    empty = Accuracy(name, t.name, machine.name, exhaustive=not inputs.samples)
     with ExitStack() as stack:
         executor = executor or stack.enter_context(ThreadPoolExecutor(os.cpu_count()))
         futures = [executor.submit(sweep, span) for span in spans]
         for future in futures:  # so that an error or Ctrl-C does not wait for the rest
             stack.callback(future.cancel)
         parts = _with_progress((future.result() for future in futures), len(futures))
-        report = reduce(_merged, parts, Accuracy(exhaustive=not inputs.samples))
+        report = reduce(_merged, parts, empty)
     report.by_binade = dict(sorted(report.by_binade.items()))
     return report

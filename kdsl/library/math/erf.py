@@ -17,7 +17,7 @@ def erf(x: Number) -> Number:
     size = min(abs(x), 4.0 if layout(x).bits == 32 else 6.0)  # where it has rounded to 1
     near = fma(size, polynomial(size * size, ERF), size)
     far = -exp_plus(fma(-size, size, polynomial(size - 1, ERF_TAIL)), -1.0)
-    return with_sign_of(select(size < 1, near, far), x)
+    return with_sign_of(select(size < 0.91, near, far), x)
 
 
 @implements(maths.erfc)
