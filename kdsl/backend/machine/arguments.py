@@ -108,11 +108,11 @@ def stand_ins(arrays: Sequence[Array]) -> dict[str, np.ndarray]:
 def check(header: Header, leaves: Sequence[Any], storage: Storage) -> dict[str, np.ndarray]:
     """The array arguments by symbol, if they are like those that the listing was made for."""
     parameters = header.interface.parameters
-    if len(leaves) != len(parameters):
+    if len(leaves) not in (len(parameters), sum(p.role != "global" for p in parameters)):
         names = ", ".join(parameter.name for parameter in parameters) or "no arguments"
         raise TypeError(f"the listing takes {names}, but was given {len(leaves)} arguments")
     given, names_by_symbol = {}, {}
-    for parameter, symbol, leaf in zip(parameters, header.symbols, leaves, strict=True):
+    for parameter, symbol, leaf in zip(parameters, header.symbols, leaves, strict=False):
         name, wanted = parameter.name, parameter.type
         if isinstance(wanted, ArrayType):
             if not isinstance(leaf, np.ndarray) or type_of(leaf) is not wanted.element:

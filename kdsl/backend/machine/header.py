@@ -69,7 +69,7 @@ class Header:
 
     def launched(self, leaves: Sequence[Any]) -> dict[str, Any]:
         """The value of each scalar symbol for these arguments."""
-        given = {s: x for s, x in zip(self.symbols, leaves, strict=True) if s in self.scalars}
+        given = {s: x for s, x in zip(self.symbols, leaves, strict=False) if s in self.scalars}
         params = tuple(self.scalars[symbol] for symbol in given)
         body = Region(params, self.launch, tuple(self.scalars.values()))
         function = Function(self.interface, body)

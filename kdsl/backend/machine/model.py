@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -60,7 +60,7 @@ class Model(Target):
         header, stand_ins = self._bind(function, leaves)
         interface = function.interface
         function, loops = optimise(function, self.capabilities, options, stand_ins)
-        for symbol, param in zip(header.symbols, function.body.params, strict=False):
+        for symbol, param in zip(header.symbols, function.body.params, strict=True):
             if isinstance(param.type, Type):
                 header.scalars[symbol] = param
         header.launch = _launch_ops(function)
@@ -84,18 +84,19 @@ class Model(Target):
 
     def _bind(self, function: Function, leaves: Sequence[Any]) -> tuple[Header, list[Any]]:
         """A header with the array arguments, and leaves that lie as they will in the model."""
-        passed = tuple(p for p in function.interface.parameters if p.role != "global")
-        interface = replace(function.interface, parameters=passed)  # globals become tables
-        header, given = Header(interface, self.dialect.isa.registers), {}
-        for parameter, leaf in zip(passed, leaves, strict=False):
+        header, given = Header(function.interface, self.dialect.isa.registers), {}
+        for parameter, leaf in zip(function.interface.parameters, leaves, strict=True):
             header.symbols.append(symbol := header.fresh(parameter.name))
             if isinstance(parameter.type, ArrayType):
                 given[symbol] = leaf
         arrays = arguments.arrange(given, self.storage)
         header.arrays = {array.symbol: array for array in arrays}
+        for symbol, parameter in zip(header.symbols, function.interface.parameters, strict=True):
+            if parameter.role == "global":  # whoever assembles the listing cannot pass it
+                array = header.arrays[symbol]
+                array.data = given[symbol].astype(array.element.dtype, "C")
         staged = arguments.stand_ins(arrays)
-        bound = [staged.get(s, x) for s, x in zip(header.symbols, leaves, strict=False)]
-        return header, [*bound, *leaves[len(bound) :]]
+        return header, [staged.get(s, x) for s, x in zip(header.symbols, leaves, strict=True)]
 
     def as_listed(self, text: str) -> Self:
         """This target, with the parameters that a listing records."""
@@ -118,7 +119,6 @@ class ModelProgram(Compiled):
     def execute(self, leaves: Sequence[Any], **inputs: Any) -> Execution:
         """A run that raises leaves the caller's arrays as they were."""
         target, header = self.target, self.parsed.header
-        leaves = leaves[: len(header.symbols)] if self.function else leaves
         given = arguments.check(header, leaves, target.storage)
         image = Image(header.arrays, target.storage, target.spare_bytes)
         image.scalars = header.launched(leaves)

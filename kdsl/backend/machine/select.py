@@ -28,7 +28,7 @@ class Selector(ABC):
         self.function, self.header, self.code = function, header, Code()
         self.code.at = function.interface.at
         self.operands: dict[Value, Operand] = {v: s for s, v in header.scalars.items()}
-        for symbol, param in zip(header.symbols, function.body.params, strict=False):
+        for symbol, param in zip(header.symbols, function.body.params, strict=True):
             if symbol in header.arrays:
                 self.operands[param] = Address(symbol)
         self.uses = Counter(function.body.results)
