@@ -1,0 +1,97 @@
+"""What the emitter needs to know about a function before it starts."""
+
+from kdsl.ir import ops
+from kdsl.ir.nodes import Const, Op, Region, Value
+from kdsl.ir.types import Type
+
+_STACK_BYTES_EACH, _STACK_BYTES_IN_ALL = 4096, 65536
+_ACCESSES = (ops.load, ops.store, ops.compress_store, ops.overlaps, ops.distance)
+# A loop of constant trips that does less work than this is charged to the loop around it.
+_UNPOLLED_WORK = 1 << 14
+
+
+def is_mask(x: Value) -> bool:
+    return isinstance(x.type, Type) and x.type.is_bool and x.type.lanes > 1
+
+
+def mask_widths(body: Region) -> dict[Value, int]:
+    """The lane width that each mask has by nature: that of the numbers compared to make it."""
+    widths: dict[Value, int] = {}
+
+    def inherit(mask: Value, *sources: Value) -> None:
+        if is_mask(mask) and (known := [widths[x] for x in sources if x in widths]):
+            widths[mask] = min(known)
+
+    def sweep(region: Region) -> None:
+        for op in region.ops:
+            for inner in op.regions:
+                sweep(inner)
+            if op.kind is ops.if_:
+                for x, *arms in zip(op.results, *(r.results for r in op.regions), strict=True):
+                    inherit(x, *arms)
+            elif op.regions:
+                skip = op.kind is ops.for_
+                carried = op.regions[0].params[skip:], op.regions[-1].results[skip:]
+                for x, first, param, last in zip(op.results, op.args[skip:], *carried, strict=True):
+                    inherit(param, last if last in widths else first)
+                    inherit(x, param)
+            elif op.results and is_mask(op.results[0]):
+                compared = op.args[0].type
+                if op.kind in (ops.load, ops.lookup):
+                    widths[op.result] = 8
+                elif compared.is_bool:
+                    inherit(op.result, *op.args)
+                else:
+                    widths[op.result] = compared.bits
+
+    sweep(body)
+    sweep(body)  # what a loop carries is known only from the end of its body
+    return widths
+
+
+def stack_allocations(body: Region) -> set[Op]:
+    """Those that are small, of constant size, and never leave the region that makes them."""
+    escaping, small = set(body.results), []
+    for op in body.walk():
+        if op.kind not in _ACCESSES:
+            escaping.update(op.args, *(region.results for region in op.regions))
+        if op.kind is ops.alloc and isinstance(op.args[0], Const):
+            small.append(op)
+    chosen, room = set(), _STACK_BYTES_IN_ALL
+    for op in small:
+        size = op.args[0].number * op.result.type.unit  # type: ignore[attr-defined]
+        if 0 <= size <= min(_STACK_BYTES_EACH, room) and op.result not in escaping:
+            chosen.add(op)
+            room -= size
+    return chosen
+
+
+def work(region: Region, register_bits: int) -> int:
+    """Roughly how many instructions one pass takes, leaving out loops that count their own."""
+    total = 1
+    for op in region.ops:
+        if op.kind is ops.if_:
+            total += max(work(arm, register_bits) for arm in op.regions)
+        elif op.regions:
+            total += brief_work(op, register_bits)
+        else:
+            t = (op.results or op.args[2:] or [None])[0]
+            size = t.type.lanes * t.type.bits if t and isinstance(t.type, Type) else 0
+            total += max(1, size // register_bits)
+    return total
+
+
+def brief_work(loop: Op, register_bits: int) -> int:
+    """All the work of a loop that is too short to need watching for Ctrl-C; else 0."""
+    if loop.kind is not ops.for_ or not isinstance(trips := loop.args[0], Const):
+        return 0
+    total = max(trips.number, 1) * work(loop.regions[0], register_bits)
+    return total if total < _UNPOLLED_WORK else 0
+
+
+def free_values(region: Region) -> list[Value]:
+    """What a region takes from around it, in order of first use."""
+    regions = [region, *(inner for op in region.walk() for inner in op.regions)]
+    own = {x for r in regions for x in r.params} | {x for op in region.walk() for x in op.results}
+    used = [x for op in region.walk() for x in op.args] + [x for r in regions for x in r.results]
+    return [x for x in dict.fromkeys(used) if x not in own and not isinstance(x, Const)]

@@ -1,0 +1,208 @@
+"""Lanewise ops. Each is lowered by a function of the writer, the operands' type and themselves."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kdsl.backend.targets.cpu.lanes import Lanes, literal, shape_of
+from kdsl.backend.targets.cpu.writer import BYTE, LONG, WORD, Operand, Shape, number
+from kdsl.ir import maths, ops
+from kdsl.ir.opkind import OpKind
+from kdsl.ir.types import F16, Type
+from kdsl.library.bits import lookup_bytes, sum_bytes
+
+Lowering = Callable[..., Operand]
+
+
+def _by_type(t: Type, signed: str, unsigned: str, floating: str) -> str:
+    return floating if t.is_float else signed if t.signed else unsigned
+
+
+def _instruction(signed: str, unsigned: str = "", floating: str = "") -> Lowering:
+    return lambda w, t, x, y, **_: w.binary(_by_type(t, signed, unsigned or signed, floating), x, y)
+
+
+def _comparison(signed: str, unsigned: str, floating: str) -> Lowering:
+    return lambda w, t, x, y, **_: w.compare(_by_type(t, signed, unsigned, floating), x, y)
+
+
+def _intrinsic(name: str) -> Lowering:
+    return lambda w, t, *operands, **_: w.intrinsic(name, *operands)
+
+
+def _zero_count(name: str) -> Lowering:
+    return lambda w, t, x, nonzero=False: (
+        w.let(x.shape, f"freeze {w.intrinsic(name, x, 'i1 true')}")
+        if nonzero
+        else w.intrinsic(name, x, "i1 false")
+    )
+
+
+def _extreme(name: str, beats: str) -> Lowering:
+    def lower(w: Lanes, t: Type, x: Operand, y: Operand, **_: Any) -> Operand:
+        if t.is_float:
+            return w.select(w.compare(beats, y, x), y, x)
+        return w.intrinsic(("s" if t.signed else "u") + name, x, y)
+
+    return lower
+
+
+def _neg(w: Lanes, t: Type, x: Operand, **_: Any) -> Operand:
+    return w.let(x.shape, f"fneg {x}") if t.is_float else w.binary("sub", number(x.shape, 0), x)
+
+
+def _abs(w: Lanes, t: Type, x: Operand, **_: Any) -> Operand:
+    if t.is_float:
+        return w.intrinsic("fabs", x)
+    return w.intrinsic("abs", x, "i1 false") if t.signed else x
+
+
+def _shift(left: bool) -> Lowering:
+    def lower(w: Lanes, t: Type, x: Operand, count: Operand, in_range: bool = False) -> Operand:
+        opcode = "shl" if left else "ashr" if t.signed else "lshr"
+        if in_range and count.name.startswith("%"):  # lanes that do not matter must not be poison
+            return w.let(x.shape, f"freeze {w.binary(opcode, x, count)}")
+        if opcode == "ashr":
+            return w.binary(opcode, x, w.intrinsic("umin", count, number(x.shape, t.bits - 1)))
+        return w.select(w.compare("ult", count, t.bits), w.binary(opcode, x, count), 0)
+
+    return lower
+
+
+def _mulhi(w: Lanes, t: Type, x: Operand, y: Operand) -> Operand:
+    product = w.binary("mul", *(w.resize(v, 2 * t.bits, t.signed) for v in (x, y)))
+    return w.resize(w.binary("lshr", product, t.bits), t.bits)
+
+
+def _convert(w: Lanes, t: Type, x: Operand, to: Type, in_range: bool = False, **_: Any) -> Operand:
+    shape = shape_of(to.vector(t.lanes))
+    if to.is_bool:
+        return w.compare("une" if t.is_float else "ne", x, 0)
+    if not t.is_float:
+        if to.is_int:
+            return w.resize(x, to.bits, t.signed)
+        if t.bits < 32:
+            return w.cast("sitofp", w.resize(x, 32, t.signed), shape)
+        return w.cast("sitofp" if t.signed else "uitofp", x, shape)
+    if to.is_int:
+        return _float_to_integer(w, t, x, to, in_range)
+    if t.element is F16:
+        return w.cast("fpext", w.bitcast(x, Shape("half", t.lanes)), shape)
+    if to is F16:
+        return w.bitcast(w.cast("fptrunc", x, Shape("half", t.lanes)), shape)
+    return w.cast("fpext" if to.bits > t.bits else "fptrunc", x, shape)
+
+
+def _float_to_integer(w: Lanes, t: Type, x: Operand, to: Type, in_range: bool) -> Operand:
+    shape = x.shape.integer(to.bits)
+    opcode = "fptosi" if to.signed or to.bits < 32 else "fptoui"
+    if not in_range and (t.lanes == 1 or w.machine.family != "x86_64"):
+        return w.invoke(shape, f"@llvm.fpto{'s' if to.signed else 'u'}i.sat", x)
+    # On x86, LLVM would saturate a vector one lane at a time.
+    low, high = to.limits
+
+    def limit(value: int) -> Operand:
+        return literal(x.shape, t.dtype.type(value))
+
+    def truncated(x: Operand) -> Operand:
+        whole = w.cast(opcode, x, shape.integer(max(to.bits, 32)))
+        return w.resize(w.let(whole.shape, f"freeze {whole}"), to.bits)
+
+    if in_range:
+        return truncated(x)
+    ordered = w.select(w.compare("ord", x, x), x, 0) if low else x
+    raised = w.select(w.compare("ogt", ordered, limit(low)), ordered, limit(low))
+    if to.bits <= t.format.fraction_bits:  # type: ignore[union-attr]
+        return truncated(w.select(w.compare("olt", raised, limit(high)), raised, limit(high)))
+    return w.blend(w.compare("oge", x, limit(high + 1)), number(shape, high), truncated(raised))
+
+
+def _lookup(w: Lanes, t: Type, index: Operand, table: Any, to: Type | None = None) -> Operand:
+    result = (to or t).vector(t.lanes)
+    entries = np.array(table, result.dtype)
+    if result.is_bool:
+        return w.compare("ne", w.lookup(index, entries, BYTE.vector(t.lanes)), 0)
+    return w.lookup(index, entries, shape_of(result))
+
+
+def _sum_bytes(w: Lanes, t: Type, x: Operand) -> Operand:
+    bits = w.machine.vector_bits
+    octets, pairs = BYTE.vector(bits // 8), Shape("i16", bits // 16)
+    add_octets, add_pairs, add_eights = {
+        128: ("ssse3.pmadd.ub.sw.128", "sse2.pmadd.wd", "sse2.psad.bw"),
+        256: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd", "avx2.psad.bw"),
+        512: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512", "avx512.psad.bw.512"),
+    }[bits]
+
+    def total(x: Operand) -> Operand:
+        x = w.bitcast(x, octets)
+        if t.bits == 64:
+            return w.invoke(
+                LONG.vector(bits // 64), f"@llvm.x86.{add_eights}", x, number(octets, 0)
+            )
+        x = w.invoke(pairs, f"@llvm.x86.{add_octets}", x, number(octets, 1))
+        if t.bits == 16:
+            return x
+        return w.invoke(WORD.vector(bits // 32), f"@llvm.x86.{add_pairs}", x, number(pairs, 1))
+
+    return x if t.bits == 8 else w.by_register(x, total)
+
+
+ARITHMETIC: dict[OpKind, Lowering] = {
+    ops.add: _instruction("add", floating="fadd"),
+    ops.sub: _instruction("sub", floating="fsub"),
+    ops.mul: _instruction("mul", floating="fmul"),
+    ops.div: _instruction("", floating="fdiv"),
+    ops.quotient: _instruction("sdiv", "udiv"),
+    ops.mulhi: _mulhi,
+    ops.fma: _intrinsic("fma"),
+    ops.neg: _neg,
+    ops.abs_: _abs,
+    ops.min_: _extreme("min", "olt"),
+    ops.max_: _extreme("max", "ogt"),
+    ops.and_: _instruction("and"),
+    ops.or_: _instruction("or"),
+    ops.xor: _instruction("xor"),
+    ops.not_: lambda w, t, x: w.binary("xor", x, -1),
+    ops.shl: _shift(left=True),
+    ops.shr: _shift(left=False),
+    ops.eq: _comparison("eq", "eq", "oeq"),
+    ops.ne: _comparison("ne", "ne", "une"),
+    ops.lt: _comparison("slt", "ult", "olt"),
+    ops.le: _comparison("sle", "ule", "ole"),
+    ops.popcount: _intrinsic("ctpop"),
+    ops.ctz: _zero_count("cttz"),
+    ops.clz: _zero_count("ctlz"),
+    ops.convert: _convert,
+    ops.bitcast: lambda w, t, x, to: w.bitcast(x, shape_of(to.vector(t.lanes))),
+    ops.lookup: _lookup,
+    maths.sqrt: _intrinsic("sqrt"),
+    maths.floor: _intrinsic("floor"),
+    maths.ceil: _intrinsic("ceil"),
+    maths.trunc: _intrinsic("trunc"),
+    maths.rint: _intrinsic("roundeven"),
+    maths.copysign: _intrinsic("copysign"),
+    maths.isnan: lambda w, t, x: w.compare("uno", x, x),
+    lookup_bytes: lambda w, t, x, table: w.lookup_bytes(x, table),
+    sum_bytes: _sum_bytes,
+}
+
+
+def _not(w: Lanes, x: Operand) -> Operand:
+    return w.binary("xor", x, -1)
+
+
+# The same for bools, whether they are bits or whole lanes.
+LOGIC: dict[OpKind, Callable[..., Operand]] = {
+    **dict.fromkeys((ops.and_, ops.min_), lambda w, x, y: w.binary("and", x, y)),
+    **dict.fromkeys((ops.or_, ops.max_), lambda w, x, y: w.binary("or", x, y)),
+    **dict.fromkeys((ops.xor, ops.ne), lambda w, x, y: w.binary("xor", x, y)),
+    ops.not_: _not,
+    ops.eq: lambda w, x, y: _not(w, w.binary("xor", x, y)),
+    ops.lt: lambda w, x, y: w.binary("and", _not(w, x), y),
+    ops.le: lambda w, x, y: w.binary("or", _not(w, x), y),
+    ops.select: lambda w, c, x, y: w.binary(
+        "or", w.binary("and", c, x), w.binary("and", _not(w, c), y)
+    ),
+}

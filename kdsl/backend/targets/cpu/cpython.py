@@ -1,0 +1,98 @@
+"""Python's and NumPy's objects as native code sees them, and native code as Python sees it."""
+
+import ctypes
+import struct
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from kdsl.backend.targets.cpu import support
+from kdsl.backend.targets.cpu.jit import Library, object_code
+from kdsl.backend.targets.cpu.machine import Machine
+from kdsl.backend.targets.cpu.writer import LONG, POINTER, VOID, WORD, Module, Operand, Writer
+
+# Offsets. NumPy 2 keeps an array's fields where they are, as a part of its ABI.
+HEADER = object.__basicsize__
+TYPE = HEADER - 8
+LENGTH, ITEMS = HEADER, tuple.__basicsize__  # of a tuple
+VALUE = HEADER  # of a float, a NumPy scalar or a cell
+DATA, NDIM, EXTENTS, STRIDES, BASE, DTYPE, FLAGS = range(HEADER, HEADER + 56, 8)
+C_CONTIGUOUS, F_CONTIGUOUS, WRITEABLE = 0x1, 0x2, 0x400
+
+_FASTCALL_WITH_KEYWORDS = 0x80 | 0x2
+_NUMPY_FUNCTIONS = {
+    "PyArray_Scalar": 60,
+    "PyArray_Return": 76,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_MultiplyList": 158,
+    "PyArray_CompareLists": 161,
+    "PyArray_SetBaseObject": 282,
+}
+
+
+def _python_function(name: str, returns: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(returns, *parameters)((name, ctypes.pythonapi))
+
+
+@cache
+def _numpy_functions() -> dict[str, int]:
+    unwrap = _python_function(
+        "PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p
+    )
+    table = unwrap(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+    return {name: table[index] for name, index in _NUMPY_FUNCTIONS.items()}
+
+
+def link(text: str, name: str, machine: Machine) -> Library:
+    imports = _numpy_functions() | support.addresses(text)
+    return Library(object_code(machine, text), [name], imports)
+
+
+def builtin(address: int, constants: Sequence[Any], *kept: Any) -> Any:
+    """Native code as a Python callable. It holds `constants` for the code, and `kept` alive."""
+    name = b"kernel"
+    where = ctypes.cast(name, ctypes.c_void_p).value
+    # Bytes, because the collector would clear a ctypes structure while it is still needed.
+    definition = struct.pack("PPiP", where, address, _FASTCALL_WITH_KEYWORDS, 0)
+    new = _python_function(
+        "PyCFunction_NewEx", ctypes.py_object, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p
+    )
+    return new(definition, (*constants, *kept, name, definition), None)
+
+
+class Builtin(Writer):
+    """Writes a function that Python calls directly: `(constants, args, count, keywords)`."""
+
+    def __init__(self, module: Module) -> None:
+        super().__init__(module)
+        self.parameters = [self.fresh(shape) for shape in (POINTER, POINTER, LONG, POINTER)]
+        self.held, self.args, self.count, self.keywords = self.parameters
+        self.constants: list[Any] = []
+
+    def close(self, name: str) -> None:
+        self.finish(f"ptr @{name}", self.parameters, "#1")
+
+    def constant(self, value: Any) -> Operand:
+        """A borrowed reference. The code stays the same whatever the value, so it caches."""
+        self.constants.append(value)
+        return self.item(self.held, len(self.constants) - 1)
+
+    def item(self, of: Operand, index: int) -> Operand:
+        return self.load(POINTER, of, ITEMS + 8 * index)
+
+    def argument(self, index: int) -> Operand:
+        return self.load(POINTER, self.args, 8 * index)
+
+    def owned(self, reference: Operand) -> Operand:
+        self.call(VOID, "Py_IncRef", reference)
+        return reference
+
+    def dimensions(self, array: Operand, field: int, ndim: int) -> list[Operand]:
+        """Its extents or its strides."""
+        values = self.load(POINTER, array, field)
+        return [self.load(LONG, values, 8 * axis) for axis in range(ndim)]
+
+    def flags(self, array: Operand, wanted: int) -> Operand:
+        return self.binary("and", self.load(WORD, array, FLAGS), wanted)

@@ -1,0 +1,533 @@
+"""Translates a function, after the shared passes, into LLVM IR.
+
+The result is `i32 @kernel(context, results, parameters...)`, where an array is passed as its data,
+its extents and its strides in bytes. A status of 0 leaves the results in `results`, eight bytes
+for each part; a positive status numbers a fault, whose values are there instead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from kdsl.backend.targets.cpu import analysis
+from kdsl.backend.targets.cpu.arithmetic import ARITHMETIC, LOGIC
+from kdsl.backend.targets.cpu.lanes import Lanes, literal, shape_of
+from kdsl.backend.targets.cpu.machine import Machine
+from kdsl.backend.targets.cpu.memory import Access
+from kdsl.backend.targets.cpu.support import FUEL, INTERRUPTED, field
+from kdsl.backend.targets.cpu.writer import (
+    BIT,
+    BYTE,
+    LONG,
+    NULL,
+    POINTER,
+    VOID,
+    WORD,
+    Module,
+    Operand,
+    Shape,
+    long,
+    number,
+)
+from kdsl.ir import ops
+from kdsl.ir.errors import Fault, Position
+from kdsl.ir.nodes import Const, Function, Op, Region, Value
+from kdsl.ir.opkind import OpKind
+from kdsl.ir.types import ArrayType, Buffer, Type, integer
+
+# A buffer's origin is a parameter's number, or one of these.
+ALLOCATED, CONSTANT = -1, -2
+_NO_MEMORY = Fault(MemoryError, "there is not enough memory for this array")
+
+
+class Memory(NamedTuple):
+    """The parts of a buffer."""
+
+    base: Operand
+    low: Operand  # its lowest byte
+    high: Operand  # past its highest
+    origin: Operand
+
+
+class Site(NamedTuple):
+    """A place that raises."""
+
+    fault: Fault
+    types: tuple[Type, ...]
+    at: Position
+
+
+class Translation:
+    """A function as an LLVM module, with what its caller must know.
+
+    Unless it is `hosted` by Python, it neither polls nor starts threads. With `marked`, each
+    instruction is tagged `!dbg !N`, where N is a position's number in `positions`.
+    """
+
+    def __init__(
+        self, function: Function, machine: Machine, threads: int, hosted: bool, marked: bool = False
+    ) -> None:
+        self.function, self.machine, self.threads = function, machine, threads
+        self.hosted, self.marked = hosted, marked
+        self.module = Module()
+        self.sites: list[Site] = []
+        self.prints: list[Op] = []
+        self.positions: dict[tuple[int, Position], int] = {}  # by function number and position
+        self.functions = 0
+        self.on_stack = analysis.stack_allocations(function.body)
+        self.mask_widths = {} if machine.mask_registers else analysis.mask_widths(function.body)
+        self.needs_spans = any(op.kind is ops.overlaps for op in function.body.walk())
+        _Emitter(self).kernel()
+
+    @property
+    def result_bytes(self) -> int:
+        results = len(Memory._fields) * len(self.function.body.results)
+        return 8 * max([results, *(len(site.types) for site in self.sites)])
+
+
+class _Emitter:
+    """Writes one LLVM function: the kernel, or a parallel loop's body."""
+
+    def __init__(self, unit: Translation) -> None:
+        self.unit, self.number = unit, unit.functions
+        unit.functions += 1
+        self.w = w = Lanes(unit.module, unit.machine)
+        self.values: dict[Value, Sequence[Operand]] = {}  # a parameter's extents and strides too
+        self.context, self.results = w.fresh(POINTER), w.fresh(POINTER)
+        self.fuel = long(FUEL)
+        self.exit = w.block(WORD)
+        self.way_out: Any = None  # where a `bail` goes, and what it takes along
+
+    def kernel(self) -> None:
+        w, function, parameters = self.w, self.unit.function, [self.context, self.results]
+        self.mark(function.interface.at)
+        pairs = zip(function.interface.parameters, function.body.params, strict=True)
+        for origin, (parameter, value) in enumerate(pairs):
+            if isinstance(t := parameter.type, ArrayType):
+                passed = [w.fresh(POINTER), *(w.fresh(LONG) for _ in range(2 * t.ndim))]
+                self.values[value] = self.array_parameter(t, origin, *passed)
+            else:
+                self.values[value] = passed = [w.fresh(shape_of(t))]
+            parameters += passed
+        self.region(function.body)
+        for k, part in enumerate(self.carried(function.body.results)):
+            self.put_result(k, part)
+        self.finish("kernel", parameters)
+
+    def array_parameter(
+        self, t: ArrayType, origin: int, base: Operand, *dimensions: Operand
+    ) -> list[Operand]:
+        w, extents, strides = self.w, dimensions[: t.ndim], dimensions[t.ndim :]
+        low = high = NULL
+        if self.unit.needs_spans:
+            low, high, empty = base, w.step(base, t.element.bits // 8), number(BIT, 0)
+            for extent, stride in zip(extents, strides, strict=True):
+                reach = w.binary("mul", w.binary("sub", extent, 1), stride)
+                if t.layout in ("C", "F"):
+                    high = w.step(high, reach)
+                else:
+                    low = w.step(low, w.intrinsic("smin", reach, long(0)))
+                    high = w.step(high, w.intrinsic("smax", reach, long(0)))
+                empty = w.binary("or", empty, w.compare("eq", extent, 0))
+            high = w.select(empty, NULL, high)
+        steps = [w.binary("ashr", stride, t.buffer.unit.bit_length() - 1) for stride in strides]
+        return [*Memory(base, low, high, long(origin)), *extents, *steps]
+
+    def put_result(self, k: int, x: Operand) -> None:
+        self.w.store(self.w.cast("zext", x, BYTE) if x.shape == BIT else x, self.results, 8 * k)
+
+    def finish(self, name: str, parameters: Sequence[Operand]) -> None:
+        w = self.w
+        w.jump(self.exit, number(WORD, 0))
+        w.do(f"ret {w.enter(self.exit)[0]}")
+        scope = f" !dbg !{2 * self.number + 1}" * self.unit.marked
+        w.finish(
+            f"{'dso_local' if self.unit.hosted else 'internal'} i32 @{name}",
+            parameters,
+            f"#0{scope}",
+        )
+
+    def mark(self, at: Position) -> None:
+        if self.unit.marked:
+            known = self.unit.positions
+            self.w.suffix = f", !dbg !{2 * known.setdefault((self.number, at), len(known))}"
+
+    # Values.
+
+    def get(self, x: Value) -> Operand:
+        if not isinstance(x, Const):
+            return self.values[x][0]
+        if x.type.is_bool:
+            lanes = x.value.tolist() if x.number is None else None
+            return number(shape_of(x.type), [*map(int, lanes)] if lanes else int(x.number))
+        return literal(shape_of(x.type), x.value)
+
+    def memory(self, buffer: Value) -> Memory:
+        return Memory(*self.values[buffer][: len(Memory._fields)])
+
+    def mask_width(self, x: Value) -> int:
+        return 1 if self.unit.machine.mask_registers else self.unit.mask_widths.get(x, 32)
+
+    def shapes(self, values: Iterable[Value]) -> list[Shape]:
+        found = []
+        for x in values:
+            if isinstance(x.type, Buffer):
+                found += [POINTER, POINTER, POINTER, LONG]
+            else:
+                shape = shape_of(x.type)
+                found.append(shape.integer(self.mask_width(x)) if analysis.is_mask(x) else shape)
+        return found
+
+    def carried(self, values: Sequence[Value], into: Sequence[Value] = ()) -> list[Operand]:
+        """The parts of values, in the form that the values they become must have."""
+        parts: list[Operand] = []
+        for x, becomes in zip(values, into or values, strict=True):
+            if isinstance(x.type, Buffer):
+                parts += self.memory(x)
+            elif analysis.is_mask(x):
+                parts.append(self.w.mask(self.get(x), self.mask_width(becomes)))
+            else:
+                parts.append(self.get(x))
+        return parts
+
+    def bind(self, values: Iterable[Value], parts: Iterable[Operand]) -> None:
+        supply = iter(parts)
+        for x in values:
+            self.values[x] = [next(supply) for _ in self.shapes([x])]
+
+    def region(self, region: Region) -> None:
+        for op in region.ops:
+            self.mark(op.at)
+            result = _SPECIAL.get(op.kind, _Emitter.lanewise)(self, op)
+            if isinstance(result, Operand):
+                if analysis.is_mask(op.result):
+                    result = self.w.mask(result, self.mask_width(op.result))
+                self.values[op.result] = [result]
+            elif result:
+                self.values[op.result] = result
+
+    # Arithmetic and lanes.
+
+    def lanewise(self, op: Op) -> Operand:
+        w, t, operands = self.w, op.args[0].type, [self.get(x) for x in op.args]
+        if t.is_bool and op.kind in LOGIC:
+            width = self.mask_width(op.result)
+            return LOGIC[op.kind](w, *(w.mask(x, width) for x in operands))
+        if t.is_bool:  # a conversion or a bitcast
+            to = op.result.type
+            if to.is_bool:
+                return operands[0]
+            t = integer(min(to.bits, 32) if to.is_float else to.bits).vector(t.lanes)
+            operands = [w.resize(w.predicate(w.mask(operands[0], t.bits)), t.bits, signed=False)]
+        return ARITHMETIC[op.kind](w, t, *operands, **op.attrs)
+
+    def select(self, op: Op) -> Operand | list[Operand]:
+        w, (condition, x, y), t = self.w, op.args, op.result.type
+        mask = self.get(condition)
+        if isinstance(t, Buffer):
+            return [w.select(mask, *arms) for arms in zip(*map(self.memory, (x, y)), strict=True)]
+        if t.is_bool:
+            return self.lanewise(op)
+        if t.is_int and t.lanes > 1 and not w.machine.mask_registers:
+            # LLVM cannot tell that a mask from another block fills its lanes, and would blend.
+            match x:
+                case Value(ops.add, (base, Const(1))) if base is y:
+                    return w.binary("sub", self.get(y), w.mask(mask, t.bits))
+                case _ if isinstance(y, Const) and y.number == 0:
+                    return w.binary("and", self.get(x), w.mask(mask, t.bits))
+        return w.blend(mask, self.get(x), self.get(y))
+
+    def splat(self, op: Op) -> Operand:
+        x = self.get(op.args[0])
+        if x.shape == BIT:
+            x = self.w.resize(x, self.mask_width(op.result))
+        return self.w.splat(x, op.result.type.lanes)
+
+    def extract(self, op: Op) -> Operand:
+        w, (vector, lane) = self.w, map(self.get, op.args)
+        x = w.extract(vector, self.wrapped(lane, op.args[1].type, vector.shape.lanes))
+        return w.predicate(x) if op.result.type.is_bool else x
+
+    def wrapped(self, lane: Operand, t: Type, lanes: int) -> Operand:
+        return self.w.binary("and", self.w.resize(lane, 32, t.signed), lanes - 1)
+
+    def shuffle(self, op: Op) -> Operand:
+        w, vectors = self.w, [self.get(x) for x in op.args]
+        if not op.result.type.is_bool:
+            return w.shuffle(vectors[0], op.attrs["pattern"], *vectors[1:])
+        first, *rest = (w.mask(x, self.mask_width(op.result)) for x in vectors)
+        picked = w.shuffle(first, op.attrs["pattern"], *rest)
+        return w.predicate(picked) if picked.shape.lanes == 1 else picked
+
+    def permute(self, op: Op) -> Operand:
+        w, (vector, lanes) = self.w, map(self.get, op.args)
+        vector = w.resize(vector, 8) if vector.shape.bits == 1 else vector
+        size = vector.shape.bits // 8
+        held = w.slot(size * vector.shape.lanes)
+        w.store(vector, held)
+        picks = self.wrapped(lanes, op.args[1].type, vector.shape.lanes)
+        return w.gather(vector.shape.vector(lanes.shape.lanes), held, picks, size)
+
+    def reduce(self, op: Op) -> Operand:
+        w, x, by, t = self.w, self.get(op.args[0]), op.attrs["by"], op.args[0].type
+        if t.is_bool:
+            opcode = "or" if by in (ops.or_, ops.max_) else "xor" if by is ops.xor else "and"
+            return w.across(opcode, x) if t.lanes > 1 else x
+        while half := x.shape.lanes // 2:
+            x = ARITHMETIC[by](w, t.vector(half), *w.split(x, half))
+        return x
+
+    # Memory.
+
+    def access(self, op: Op, t: Type, mask: Sequence[Value]) -> Access:
+        w, (buffer, offset), unit = self.w, op.args[:2], op.args[0].type.unit
+        base, position = self.get(buffer), self.get(offset)
+        shape = BYTE.vector(t.lanes) if t.is_bool else shape_of(t)
+        active = self.get(mask[0]) if mask else None
+        if offset.type.lanes > 1:
+            fits = offset.type.bits < 32 + offset.type.signed
+            offsets = w.resize(position, 32 if fits else 64, offset.type.signed)
+            return Access(w, shape, base, unit, offsets=offsets, mask=active)
+        address = w.step(base, w.resize(position, 64, offset.type.signed), unit)
+        stride = t.bits // 8 if op.kind is ops.compress_store else op.attrs.get("stride", 1) * unit
+        return Access(w, shape, address, unit, stride, mask=active)
+
+    def in_order(self, buffer: Value, x: Operand) -> Operand:
+        """Between the buffer's byte order and the machine's."""
+        if not buffer.type.swapped or x.shape.bits == 8:
+            return x
+        swapped = self.w.intrinsic("bswap", self.w.bitcast(x, x.shape.integer()))
+        return self.w.bitcast(swapped, x.shape)
+
+    def load(self, op: Op) -> Operand:
+        x = self.in_order(op.args[0], self.access(op, op.result.type, op.args[2:]).load())
+        return self.w.compare("ne", x, 0) if op.result.type.is_bool else x
+
+    def store(self, op: Op) -> None:
+        w, t, x = self.w, op.args[2].type, self.get(op.args[2])
+        x = w.resize(w.predicate(x), 8, signed=False) if t.is_bool else self.in_order(op.args[0], x)
+        access = self.access(op, t, op.args[3:])
+        access.compress(x) if op.kind is ops.compress_store and t.lanes > 1 else access.store(x)
+
+    def alloc(self, op: Op) -> Memory:
+        w, (size,), unit = self.w, op.args, op.result.type.unit
+        count = w.resize(self.get(size), 64, size.type.signed)
+        if op in self.unit.on_stack and isinstance(size, Const):
+            base = w.slot(size.number * unit)
+        else:
+            base = w.call(POINTER, "kdsl_allocate", self.context, count, long(unit))
+            self.require(w.compare("ne", base, NULL), _NO_MEMORY, (), op.at)
+        return Memory(base, base, w.step(base, count, unit), long(ALLOCATED))
+
+    def table(self, op: Op) -> Memory:
+        data = op.attrs["data"].tobytes()
+        base = self.unit.module.data(data)
+        return Memory(base, base, self.w.step(base, len(data)), long(CONSTANT))
+
+    def dimension(self, op: Op) -> Operand:
+        dimensions = self.values[op.args[0]][len(Memory._fields) :]
+        return dimensions[op.attrs["axis"] + len(dimensions) // 2 * (op.kind is ops.stride)]
+
+    def overlaps(self, op: Op) -> Operand:
+        w, (a, b) = self.w, map(self.memory, op.args)
+        return w.binary("and", w.compare("ult", a.low, b.high), w.compare("ult", b.low, a.high))
+
+    def distance(self, op: Op) -> Operand:
+        a, b = (self.w.cast("ptrtoint", self.get(x), LONG) for x in op.args)
+        return self.w.binary("sub", a, b)
+
+    # Faults and other effects.
+
+    def require(self, ok: Operand, fault: Fault, values: Sequence[Value], at: Position) -> None:
+        self.unit.sites.append(Site(fault, tuple(x.type for x in values), at))
+        with self.w.unless(ok):
+            for k, x in enumerate(values):
+                self.put_result(k, self.get(x))
+            self.w.jump(self.exit, number(WORD, len(self.unit.sites)))
+
+    def check(self, op: Op) -> None:
+        self.require(self.get(op.args[0]), op.attrs["fault"], op.args[1:], op.at)
+
+    def bail(self, op: Op) -> None:
+        done, carried = self.way_out
+        self.w.require(self.w.binary("xor", self.get(op.args[0]), -1), done, self.fuel, *carried)
+
+    def index(self, op: Op) -> Operand:
+        w, (i, n) = self.w, map(self.get, op.args[:2])
+        if op.args[0].type.signed and op.attrs.get("wraps", True):
+            # A branch, because a select would lengthen the way to the load.
+            done, inside = w.block(i.shape), w.compare("ult", i, n)
+            with w.unless(inside):
+                wrapped = w.binary("add", i, n)
+                ok = w.binary("and", w.compare("slt", i, 0), w.compare("sge", wrapped, 0))
+                self.require(ok, op.attrs["fault"], [op.args[0], *op.args[2:]], op.at)
+                w.jump(done, wrapped)
+            w.jump(done, i)
+            return w.enter(done)[0]
+        self.require(w.compare("ult", i, n), op.attrs["fault"], [op.args[0], *op.args[2:]], op.at)
+        return i
+
+    def printf(self, op: Op) -> None:
+        w, bits = self.w, long(0)
+        for x in map(self.get, op.args):
+            bits = w.resize(w.bitcast(x, x.shape.integer()), 64, signed=False)
+        site = number(WORD, len(self.unit.prints))
+        self.unit.prints.append(op)
+        self.succeed(w.call(WORD, "kdsl_print", self.context, site, bits))
+
+    def succeed(self, status: Operand) -> None:
+        self.w.require(self.w.compare("eq", status, 0), self.exit, status)
+
+    def cycles(self, op: Op) -> Operand:
+        return self.w.resize(self.w.invoke(LONG, self.w.machine.counter), op.result.type.bits)
+
+    # Control.
+
+    def if_(self, op: Op) -> None:
+        w, fuel = self.w, self.fuel
+        arms, join = (w.block(), w.block()), w.block(LONG, *self.shapes(op.results))
+        w.branch(self.get(op.args[0]), *map(w.edge, arms), likely=op.attrs.get("cold", False))
+        for block, region in zip(arms, op.regions, strict=True):
+            w.enter(block)
+            self.fuel = fuel
+            self.region(region)
+            w.jump(join, self.fuel, *self.carried(region.results, op.results))
+        self.fuel, *parts = w.enter(join)
+        self.bind(op.results, parts)
+
+    def while_(self, op: Op) -> None:
+        w, (test, body), mark = self.w, op.regions, self.heap_mark(op)
+        head, onward, done = w.block(LONG, *self.shapes(test.params)), w.block(), w.block()
+        w.jump(head, self.fuel, *self.carried(op.args, test.params))
+        self.fuel, *parts = w.enter(head)
+        self.bind(test.params, parts)
+        self.region(test)
+        w.branch(self.get(test.results[0]), w.edge(onward), w.edge(done))
+        fuel = self.fuel
+        w.enter(onward)
+        self.region(body)
+        self.end_trip(op, mark)
+        w.jump(head, self.fuel, *self.carried(body.results, test.params))
+        w.enter(done)
+        self.fuel = fuel
+        self.bind(op.results, parts)
+
+    def for_(self, op: Op) -> None:
+        trips = self.get(op.args[0])
+        if op.attrs.get("parallel") and self.unit.hosted and self.unit.threads > 1:
+            self.launch(op, self.w.resize(trips, 64, op.args[0].type.signed))
+        else:
+            self.counted(op, number(trips.shape, 0), trips)
+
+    def counted(self, op: Op, first: Operand, past: Operand) -> None:
+        w, (body,), mark = self.w, op.regions, self.heap_mark(op)
+        (counter, *params), (stop, *yielded) = body.params, body.results
+        shapes = self.shapes(params)
+        head, done = w.block(first.shape, LONG, *shapes), w.block(LONG, *shapes)
+        state = [self.fuel, *self.carried(op.args[1:], params)]
+        some = w.compare("slt" if counter.type.signed else "ult", first, past)
+        w.branch(some, w.edge(head, first, *state), w.edge(done, *state))
+        count, self.fuel, *parts = w.enter(head)
+        self.bind(body.params, [count, *parts])
+        outer = self.way_out
+        if op.attrs.get("bails"):
+            self.way_out = done, parts
+        self.region(body)
+        self.way_out = outer
+        self.end_trip(op, mark)
+        state = [self.fuel, *self.carried(yielded, params)]
+        if not (isinstance(stop, Const) and not stop.number):
+            onward = w.block()
+            w.branch(self.get(stop), w.edge(done, *state), w.edge(onward))
+            w.enter(onward)
+        following = w.binary("add nuw nsw" if counter.type.signed else "add nuw", count, 1)
+        more = w.compare("ne", following, past)
+        w.branch(more, w.edge(head, following, *state), w.edge(done, *state))
+        self.fuel, *parts = w.enter(done)
+        self.bind(op.results, parts)
+
+    def heap_mark(self, loop: Op) -> Operand | None:
+        """The newest block before a loop that makes more."""
+        inside = (op for region in loop.regions for op in region.walk())
+        if any(op.kind is ops.alloc and op not in self.unit.on_stack for op in inside):
+            return self.w.load(POINTER, self.context, field("blocks"))
+        return None
+
+    def end_trip(self, loop: Op, mark: Operand | None) -> None:
+        w, bits = self.w, self.unit.machine.vector_bits or 64
+        self.mark(loop.at)
+        if mark:
+            kept = [self.get(x) for x in loop.regions[-1].results if isinstance(x.type, Buffer)]
+            w.call(VOID, "kdsl_release", self.context, mark, w.spill(kept), long(len(kept)))
+        if not self.unit.hosted or analysis.brief_work(loop, bits):
+            return
+        cost = sum(analysis.work(region, bits) for region in loop.regions)
+        left, onward = w.binary("sub", self.fuel, cost), w.block(LONG)
+        with w.unless(w.compare("sge", left, 0)):
+            stop = w.call(WORD, "kdsl_poll", self.context, convention=w.machine.poll_convention)
+            stopped = w.edge(self.exit, number(WORD, INTERRUPTED))
+            w.branch(w.compare("eq", stop, 0), w.edge(onward, long(FUEL)), stopped, likely=True)
+        w.jump(onward, left)
+        (self.fuel,) = w.enter(onward)
+
+    def launch(self, loop: Op, trips: Operand) -> None:
+        """Make a function of the loop, with what it uses in memory, and hand it to the pool."""
+        w, inner = self.w, _Emitter(self.unit)
+        inner.mark(loop.at)
+        shared = analysis.free_values(loop.regions[0])
+        parts = [part for x in shared for part in self.values[x]]
+        size = max([8, *(part.shape.lanes * part.shape.bits // 8 for part in parts)])
+        environment, given = w.slot(size * len(parts)), inner.results  # it has no results
+        for k, part in enumerate(parts):
+            w.store(part, environment, size * k)
+        loaded = (inner.w.load(part.shape, given, size * k) for k, part in enumerate(parts))
+        inner.values = {x: [next(loaded) for _ in self.values[x]] for x in shared}
+        inner.fuel = inner.w.load(LONG, inner.context, field("fuel"))
+        bounds = inner.w.fresh(LONG), inner.w.fresh(LONG)
+        inner.counted(loop, *(inner.w.resize(x, loop.args[0].type.bits) for x in bounds))
+        inner.w.store(inner.fuel, inner.context, field("fuel"))
+        name = f"trips.{inner.number}"
+        inner.finish(name, [inner.context, given, *bounds])
+
+        w.store(self.fuel, self.context, field("fuel"))
+        job = Operand(POINTER, f"@{name}"), environment, trips, long(self.unit.threads)
+        self.succeed(w.call(WORD, "kdsl_launch", self.context, *job))
+        self.fuel = w.load(LONG, self.context, field("fuel"))
+
+
+def _count(e: _Emitter, op: Op) -> Operand:
+    return e.w.resize(e.w.count(e.get(op.args[0])), op.result.type.bits)
+
+
+def _reinterpret(e: _Emitter, op: Op) -> Operand:
+    return e.w.bitcast(e.get(op.args[0]), shape_of(op.result.type))
+
+
+_SPECIAL: dict[OpKind, Callable[[_Emitter, Op], Any]] = {
+    ops.select: _Emitter.select,
+    ops.splat: _Emitter.splat,
+    ops.extract: _Emitter.extract,
+    ops.shuffle: _Emitter.shuffle,
+    ops.permute: _Emitter.permute,
+    ops.reinterpret: _reinterpret,
+    ops.reduce: _Emitter.reduce,
+    ops.count: _count,
+    ops.load: _Emitter.load,
+    ops.store: _Emitter.store,
+    ops.compress_store: _Emitter.store,
+    ops.alloc: _Emitter.alloc,
+    ops.table: _Emitter.table,
+    ops.extent: _Emitter.dimension,
+    ops.stride: _Emitter.dimension,
+    ops.overlaps: _Emitter.overlaps,
+    ops.distance: _Emitter.distance,
+    ops.index: _Emitter.index,
+    ops.check: _Emitter.check,
+    ops.bail: _Emitter.bail,
+    ops.printf: _Emitter.printf,
+    ops.cycles: _Emitter.cycles,
+    ops.if_: _Emitter.if_,
+    ops.for_: _Emitter.for_,
+    ops.while_: _Emitter.while_,
+}

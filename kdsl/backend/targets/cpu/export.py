@@ -1,0 +1,164 @@
+"""A kernel as an object file and a C header, which need nothing but the C library."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from kdsl.backend.targets.cpu import support
+from kdsl.backend.targets.cpu.emit import Translation
+from kdsl.backend.targets.cpu.jit import object_code
+from kdsl.backend.targets.cpu.lanes import shape_of
+from kdsl.backend.targets.cpu.writer import (
+    BYTE,
+    LONG,
+    NULL,
+    POINTER,
+    VOID,
+    WORD,
+    Operand,
+    Shape,
+    Writer,
+    long,
+    number,
+)
+from kdsl.ir.errors import MachineError
+from kdsl.ir.interface import ArrayResult, Interface, Parameter, Returns
+from kdsl.ir.types import ArrayType, Type
+
+# What a name in the header may not be: the keywords of C and C++ that Python allows as names.
+_RESERVED = frozenset(
+    """asm auto bool case catch char const default delete do double enum explicit export extern
+    false float friend goto inline int long mutable namespace new operator private protected public
+    register restrict short signed sizeof static struct switch template this throw true typedef
+    typename union unsigned using virtual void volatile""".split()
+)
+_TAKEN_SYMBOLS = frozenset({"main", "malloc", "free", "memcpy", "memset", "memmove"})
+
+
+def _c_type(t: Type) -> str:
+    """Narrow floats travel as their bits."""
+    if t.is_float and t.bits >= 32:
+        return "float" if t.bits == 32 else "double"
+    return "bool" if t.is_bool else f"{'' if t.signed else 'u'}int{t.bits}_t"
+
+
+def _identifier(text: str, taken: set[str]) -> str:
+    name = re.sub(r"[^A-Za-z0-9_]+", "_", text).strip("_")
+    name = name if re.match("[A-Za-z]", name) else f"k{name}"
+    while name in taken or name in _RESERVED:
+        name += "_"
+    taken.add(name)
+    return name
+
+
+def _scalar_results(interface: Interface, returns: Returns) -> Iterator[Type]:
+    if isinstance(returns, ArrayResult):
+        raise MachineError(
+            f"{interface.at}: an exported kernel cannot return an array; "
+            "take it as a parameter and write into it"
+        )
+    if isinstance(returns, Type):
+        yield returns
+    elif isinstance(returns, tuple):
+        for part in returns:
+            yield from _scalar_results(interface, part)
+
+
+class _Wrapper(Writer):
+    """The C function, and its parameters as the header declares them."""
+
+    def __init__(self, unit: Translation, symbol: str) -> None:
+        super().__init__(unit.module)
+        self.interface = interface = unit.function.interface
+        self.parameters: list[Operand] = []
+        self.declared: list[str] = []
+        self.names: set[str] = set()
+        self.shapes: list[list[Operand]] = []
+        context, results = self.slot(8 * len(support.CONTEXT)), self.slot(unit.result_bytes)
+        self.store(NULL, context, support.field("blocks"))
+        leaves = [part for parameter in interface.parameters for part in self.leaf(parameter)]
+        # Python would have broadcast an elementwise kernel's arrays; here they must agree.
+        for extents in self.shapes[1:] * interface.elementwise:
+            for mine, first in zip(extents, self.shapes[0], strict=True):
+                with self.unless(self.compare("eq", mine, first)):
+                    self.do("ret i32 -1")
+        status = self.invoke(WORD, "@kernel", context, results, *leaves)
+        if "kdsl_allocate" in unit.module.declarations:
+            self.invoke(VOID, "@kdsl_release", context, NULL, NULL, long(0))
+        with self.when(self.compare("eq", status, 0)):
+            for k, t in enumerate(_scalar_results(interface, interface.returns)):
+                value = self.load(BYTE if t.is_bool else shape_of(t), results, 8 * k)
+                self.store(value, self.parameter(POINTER, f"{_c_type(t)} *", "result"))
+        self.do(f"ret {status}")
+        self.finish(f"i32 @{symbol}", self.parameters, "#0")
+
+    def parameter(self, shape: Shape, c_type: str, name: str) -> Operand:
+        self.declared.append(c_type + _identifier(name, self.names))
+        self.parameters.append(self.fresh(shape))
+        return self.parameters[-1]
+
+    def leaf(self, parameter: Parameter) -> list[Operand]:
+        name, t = parameter.name, parameter.type
+        if not isinstance(t, ArrayType):
+            if not t.is_bool:
+                return [self.parameter(shape_of(t), f"{_c_type(t)} ", name)]
+            return [self.compare("ne", self.parameter(BYTE, "bool ", name), 0)]
+        if t.layout not in ("C", "F") or t.swapped:
+            raise MachineError(
+                f"{self.interface.at}: an exported kernel takes contiguous arrays in the machine's "
+                f"byte order, and {name} is not one; compile with a fresh copy of it"
+            )
+        data = self.parameter(
+            POINTER, f"{'const ' * (not t.writeable)}{_c_type(t.element)} *", name
+        )
+        labels = ["len"] if t.ndim == 1 else [f"shape{axis}" for axis in range(t.ndim)]
+        extents = [self.parameter(LONG, "int64_t ", f"{name}_{label}") for label in labels]
+        for extent in extents:
+            with self.unless(self.compare("sge", extent, 0)):
+                self.do("ret i32 -1")
+        self.shapes.append(extents)
+        order = slice(None, None, -1 if t.layout == "C" else 1)
+        strides = [number(LONG, t.buffer.unit)]
+        for extent in extents[order]:
+            strides.append(self.binary("mul", strides[-1], extent))
+        return [data, *extents, *strides[:-1][order]]
+
+
+def _header(unit: Translation, symbol: str, declared: list[str]) -> str:
+    interface, machine = unit.function.interface, unit.machine
+    columns = [p.name for p in interface.parameters if getattr(p.type, "layout", "") == "F"]
+    notes = [
+        f"Made by kdsl from {interface.at}, for {machine.cpu} ({machine.triple}).",
+        "Each array is contiguous, and is followed by its extents.",
+        *(f"{name} is in Fortran order." for name in columns),
+        "The status is 0 for success, -1 for extents that are negative or disagree, or else:",
+        *(
+            f"  {status}: {site.fault.error.__name__} at {site.at}"
+            for status, site in enumerate(unit.sites, 1)
+        ),
+    ]
+    comment = "\n * ".join(note.replace("*/", "* /") for note in notes)
+    return (
+        f"/* {comment}\n */\n#pragma once\n#include <stdbool.h>\n#include <stdint.h>\n\n"
+        '#ifdef __cplusplus\nextern "C"\n#endif\n'
+        f"int {symbol}({', '.join(declared) or 'void'});\n"
+    )
+
+
+def export(unit: Translation, path: os.PathLike[str] | str) -> None:
+    path, interface = Path(path), unit.function.interface
+    if path.suffix == ".h":
+        raise ValueError(f"{path} would be overwritten by its header; name the object, as in k.o")
+    if unit.prints:
+        raise MachineError(f"{unit.prints[0].at}: an exported kernel cannot call printf; remove it")
+    name = path.stem if interface.name == "<lambda>" else interface.name
+    symbol = _identifier(name, set(_TAKEN_SYMBOLS))
+    declared = _Wrapper(unit, "exported").declared
+    heap = [
+        name for name in ("kdsl_allocate", "kdsl_release") if unit.module.declarations.pop(name, "")
+    ]
+    text = str(unit.module) + support.source(unit.machine, "heap", linkage="internal") * bool(heap)
+    text = text.replace("@kernel(", "@kernel.body(").replace("@exported(", f"@{symbol}(")
+    path.write_bytes(object_code(unit.machine, text))
+    path.with_suffix(".h").write_text(_header(unit, symbol, declared), encoding="utf-8")

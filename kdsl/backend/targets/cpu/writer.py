@@ -1,0 +1,242 @@
+"""Writes LLVM IR as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+
+class Shape(NamedTuple):
+    """An LLVM type."""
+
+    element: str
+    lanes: int = 1
+
+    @property
+    def bits(self) -> int:
+        return {"half": 16, "float": 32, "double": 64, "ptr": 64}.get(self.element) or int(
+            self.element[1:]
+        )
+
+    def vector(self, lanes: int) -> Shape:
+        return Shape(self.element, lanes)
+
+    def integer(self, bits: int = 0) -> Shape:
+        """As many lanes of integers, of this width unless told."""
+        return Shape(f"i{bits or self.bits}", self.lanes)
+
+    def __str__(self) -> str:
+        return self.element if self.lanes == 1 else f"<{self.lanes} x {self.element}>"
+
+
+class Operand(NamedTuple):
+    shape: Shape
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.shape} {self.name}"
+
+
+VOID, BIT, BYTE, WORD, LONG, POINTER = map(Shape, ("void", "i1", "i8", "i32", "i64", "ptr"))
+NULL = Operand(POINTER, "null")
+_LIKELY = ', !prof !{!"branch_weights", i32 2000, i32 1}'
+
+
+def number(shape: Shape, value: int | Sequence[int]) -> Operand:
+    """An integer constant: the same in each lane, or a value for each."""
+    if not isinstance(value, int):
+        return Operand(shape, f"<{', '.join(f'{shape.element} {x}' for x in value)}>")
+    if value == 0:
+        return Operand(shape, "zeroinitializer")
+    return Operand(shape, str(value) if shape.lanes == 1 else f"splat ({shape.element} {value})")
+
+
+def long(value: int) -> Operand:
+    return number(LONG, value)
+
+
+class Module:
+    def __init__(self) -> None:
+        self.definitions: list[str] = []
+        self.declarations: dict[str, str] = {}  # of the outside functions that it calls
+        self._data: dict[bytes, Operand] = {}
+
+    def data(self, content: bytes) -> Operand:
+        """The address of constant bytes."""
+        if content not in self._data:
+            self._data[content] = address = Operand(POINTER, f"@data.{len(self._data)}")
+            escaped = "\\" + content.hex("\\") if content else ""
+            self.definitions.append(
+                f'{address.name} = private constant [{len(content)} x i8] c"{escaped}", align 64'
+            )
+        return self._data[content]
+
+    def __str__(self) -> str:
+        return "\n".join([*self.declarations.values(), *self.definitions, ""])
+
+
+class Phi:
+    """A value at the head of a block, which is told of each edge as the edge is written."""
+
+    def __init__(self, value: Operand) -> None:
+        self.value = value
+        self.edges: list[str] = []
+
+    def __str__(self) -> str:
+        return f"  {self.value.name} = phi {self.value.shape} {', '.join(self.edges)}"
+
+
+class Block(NamedTuple):
+    """A basic block with parameters."""
+
+    label: str
+    phis: list[Phi]
+
+
+class Writer:
+    """One function. Each method writes an instruction or two, and gives the result."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.lines: list[str | Phi] = []
+        self.slots: list[str] = []
+        self.label = "start"  # of the block being written
+        self.suffix = ""  # ends each instruction
+        self._names = 0
+
+    def finish(self, head: str, parameters: Sequence[Operand], tail: str) -> None:
+        listed = ", ".join(map(str, parameters))
+        body = "\n".join([*self.slots, *map(str, self.lines)])
+        self.module.definitions.append(f"define {head}({listed}) {tail} {{\nstart:\n{body}\n}}")
+
+    def fresh(self, shape: Shape) -> Operand:
+        self._names += 1
+        return Operand(shape, f"%v{self._names}")
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}{self.suffix}")
+
+    def let(self, shape: Shape, instruction: str) -> Operand:
+        result = self.fresh(shape)
+        self.do(f"{result.name} = {instruction}")
+        return result
+
+    # Values. An int stands for a constant of its partner's type.
+
+    def binary(self, opcode: str, x: Operand, y: Operand | int) -> Operand:
+        y = number(x.shape, y) if isinstance(y, int) else y
+        return self.let(x.shape, f"{opcode} {x}, {y.name}")
+
+    def compare(self, how: str, x: Operand, y: Operand | int) -> Operand:
+        y = number(x.shape, y) if isinstance(y, int) else y
+        opcode = "fcmp" if x.shape.element in ("float", "double") else "icmp"
+        return self.let(x.shape.integer(1), f"{opcode} {how} {x}, {y.name}")
+
+    def select(self, condition: Operand, x: Operand, y: Operand | int) -> Operand:
+        y = number(x.shape, y) if isinstance(y, int) else y
+        return self.let(x.shape, f"select {condition}, {x}, {y}")
+
+    def cast(self, opcode: str, x: Operand, to: Shape) -> Operand:
+        return x if x.shape == to else self.let(to, f"{opcode} {x} to {to}")
+
+    def bitcast(self, x: Operand, to: Shape) -> Operand:
+        return self.cast("bitcast", x, to)
+
+    def resize(self, x: Operand, bits: int, signed: bool = True) -> Operand:
+        opcode = "trunc" if bits < x.shape.bits else "sext" if signed else "zext"
+        return self.cast(opcode, x, x.shape.integer(bits))
+
+    def invoke(self, returns: Shape, callee: str, *args: object, convention: str = "") -> Operand:
+        """Call an intrinsic, a function of this module, or a pointer."""
+        text = f"call {convention} {returns} {callee}({', '.join(map(str, args))})"
+        if returns == VOID:
+            self.do(text)
+            return NULL
+        return self.let(returns, text)
+
+    def call(self, returns: Shape, name: str, *args: Operand, convention: str = "") -> Operand:
+        """Call a function from elsewhere."""
+        shapes = ", ".join(str(x.shape) for x in args)
+        self.module.declarations[name] = f"declare {convention} {returns} @{name}({shapes})"
+        return self.invoke(returns, f"@{name}", *args, convention=convention)
+
+    def intrinsic(self, name: str, x: Operand, *rest: object) -> Operand:
+        """One whose result has the type of its first operand."""
+        return self.invoke(x.shape, f"@llvm.{name}", x, *rest)
+
+    # Memory.
+
+    def slot(self, size: int) -> Operand:
+        """Bytes in the stack frame."""
+        address = self.fresh(POINTER)
+        self.slots.append(f"  {address.name} = alloca [{size} x i8], align 16")
+        return address
+
+    def step(self, base: Operand, index: Operand | int, unit: int = 1) -> Operand:
+        """The address `index` units on, or a vector of them."""
+        index = long(index) if isinstance(index, int) else index
+        shape = POINTER.vector(index.shape.lanes)
+        return self.let(shape, f"getelementptr [{unit} x i8], {base}, {index}")
+
+    def load(self, shape: Shape, address: Operand, offset: int = 0, align: int = 1) -> Operand:
+        address = self.step(address, offset) if offset else address
+        return self.let(shape, f"load {shape}, {address}, align {align}")
+
+    def store(self, x: Operand, address: Operand, offset: int = 0, align: int = 1) -> None:
+        address = self.step(address, offset) if offset else address
+        self.do(f"store {x}, {address}, align {align}")
+
+    def spill(self, values: Sequence[Operand]) -> Operand:
+        """A new array on the stack, of eight bytes for each value."""
+        array = self.slot(8 * len(values))
+        for k, value in enumerate(values):
+            self.store(value, array, 8 * k, align=8)
+        return array
+
+    # Control.
+
+    def block(self, *shapes: Shape) -> Block:
+        label = self.fresh(VOID).name[1:]
+        return Block(label, [Phi(self.fresh(shape)) for shape in shapes])
+
+    def enter(self, block: Block) -> list[Operand]:
+        self.label = block.label
+        self.lines += [f"{block.label}:", *block.phis]
+        return [phi.value for phi in block.phis]
+
+    def edge(self, block: Block, *values: Operand) -> str:
+        """The target of a branch that ends the current block, passing `values`."""
+        for phi, value in zip(block.phis, values, strict=True):
+            phi.edges.append(f"[{value.name}, %{self.label}]")
+        return f"label %{block.label}"
+
+    def jump(self, block: Block, *values: Operand) -> None:
+        self.do(f"br {self.edge(block, *values)}")
+
+    def branch(self, condition: Operand, then: str, otherwise: str, likely: bool = False) -> None:
+        self.do(f"br {condition}, {then}, {otherwise}{_LIKELY * likely}")
+
+    def require(self, condition: Operand, failure: Block, *values: Operand) -> None:
+        """Carry on if the condition holds, as it nearly always does."""
+        onward = self.block()
+        self.branch(condition, self.edge(onward), self.edge(failure, *values), likely=True)
+        self.enter(onward)
+
+    @contextmanager
+    def unless(self, condition: Operand) -> Iterator[None]:
+        """A rare path, which must end in a return or a jump."""
+        onward, rare = self.block(), self.block()
+        self.branch(condition, self.edge(onward), self.edge(rare), likely=True)
+        self.enter(rare)
+        yield
+        self.enter(onward)
+
+    @contextmanager
+    def when(self, condition: Operand) -> Iterator[None]:
+        then, onward = self.block(), self.block()
+        self.branch(condition, self.edge(then), self.edge(onward))
+        self.enter(then)
+        yield
+        self.jump(onward)
+        self.enter(onward)

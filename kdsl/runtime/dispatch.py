@@ -1,0 +1,342 @@
+"""The native call path: from a call to a kernel's code with no Python in between.
+
+Each specialisation gets a guard, a small native function that recognises the calls it suits, and
+passes any other to the next guard. The last passes it to the Python path, which is always right.
+So a guard may refuse whatever is unusual, but must accept only what Python would have sent there.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from types import CellType
+from typing import Any
+
+import numpy as np
+
+from kdsl.backend.targets.cpu import cpython as py
+from kdsl.backend.targets.cpu.jit import Library
+from kdsl.backend.targets.cpu.lanes import shape_of
+from kdsl.backend.targets.cpu.machine import host
+from kdsl.backend.targets.cpu.writer import (
+    BYTE,
+    LONG,
+    NULL,
+    POINTER,
+    VOID,
+    WORD,
+    Module,
+    Operand,
+    long,
+    number,
+)
+from kdsl.ir.interface import Static
+from kdsl.ir.types import F32, F64, FLOAT, INT, WEAK_BOOL, ArrayType, Type
+from kdsl.runtime.arguments import Entry
+from kdsl.runtime.specialise import Specialisation
+
+_SCALAR_CLASS, _BYTE_ORDER = py.HEADER, py.HEADER + 10  # in a dtype
+_OTHER_ORDER = ord(">" if sys.byteorder == "little" else "<")
+_NOTHING_YET, _ABSENT = object(), object()
+
+
+def entry(specialisations: Sequence[Specialisation], slow: Callable[..., Any]) -> Any:
+    """A callable that tries each of these in turn, and then `slow`."""
+    chain = slow
+    for made in reversed(specialisations):
+        if _can_guard(made):
+            guard = _ElementwiseGuard(made, chain) if made.elementwise else _Guard(made, chain)
+            library = _link(str(guard.module))
+            chain = py.builtin(library.symbols["guard"], guard.constants, library)
+    return chain
+
+
+@lru_cache(maxsize=32)  # the code depends only on the outline of a signature
+def _link(text: str) -> Library:
+    return py.link(text, "guard", host())
+
+
+def _can_guard(made: Specialisation) -> bool:
+    declared = made.source.parameters.declared.parameters.values()
+    if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in declared):
+        return False
+    if not made.elementwise:
+        return True
+    parameters = made.compiled.interface.parameters
+    arrays = [p.type for p in parameters if isinstance(p.type, ArrayType) and p.role != "global"]
+    if made.outputs is None:
+        return all(t.ndim == 1 for t in arrays)
+    plain = all((t.ndim, t.layout) == (1, "C") for t in arrays)
+    return plain and len(made.outputs) == 1 and not made.traced.captured_arrays
+
+
+def _remembering(seen: CellType | None, accepts: Callable[..., bool]) -> Callable[..., bool]:
+    """Ask Python about an object; if it will do, native code may accept it from then on."""
+
+    def ask(found: Any = None) -> bool:
+        if (answer := accepts(found)) and seen is not None:
+            seen.cell_contents = found
+        return bool(answer)
+
+    return ask
+
+
+class _Guard(py.Builtin):
+    def __init__(self, made: Specialisation, following: Callable[..., Any]) -> None:
+        super().__init__(Module())
+        self.made, self.miss = made, self.block()
+        self.arguments = self.bind(self.accepted())
+        annotations = made.source.parameters.annotations
+        leaves = [
+            leaf
+            for name, wanted in made.signature.items()
+            for leaf in self.match(self.arguments[name], wanted, annotations.get(name))
+        ]
+        for binding in made.traced.globals_read:
+            self.watch(binding)
+        captured = [self.constant(array) for array in made.traced.captured_arrays]
+        declared = [p.type for p in made.compiled.interface.parameters if p.role == "global"]
+        for array, t in zip(captured, declared, strict=True):
+            self.match_array(array, t)  # its shape, dtype and flags can all be assigned to
+        self.run(leaves, captured)
+
+        self.enter(self.miss)
+        passed = self.constant(following), self.args, self.count, self.keywords
+        self.do(f"ret {self.call(POINTER, 'PyObject_Vectorcall', *passed)}")
+        self.close("guard")
+
+    def accepted(self) -> dict[str, Operand]:
+        """Each name that a call may give, with its default or null."""
+        defaults = self.made.defaults
+        return {
+            name: self.constant(defaults[name]) if name in defaults else NULL
+            for name in self.made.signature
+        }
+
+    def run(self, leaves: list[Operand], captured: list[Operand]) -> None:
+        self.do(f"ret {self.call_code([*leaves, *captured])}")
+
+    def call_code(self, leaves: list[Operand]) -> Operand:
+        code = self.constant(self.made.compiled.native)  # type: ignore[attr-defined]
+        passed = self.spill(leaves), long(len(leaves)), NULL
+        return self.call(POINTER, "PyObject_Vectorcall", code, *passed)
+
+    def expect(self, how: str, x: Operand, y: Operand | int) -> None:
+        self.require(self.compare(how, x, y), self.miss)
+
+    def is_a(self, x: Operand, cls: type) -> Operand:
+        return self.compare("eq", self.load(POINTER, x, py.TYPE), self.constant(cls))
+
+    def bind(self, defaults: dict[str, Operand]) -> dict[str, Operand]:
+        declared = self.made.source.parameters.declared.parameters
+        by_position = [name for name, p in declared.items() if p.kind is p.POSITIONAL_ONLY]
+        places = {name: k for k, name in enumerate(defaults) if name not in by_position}
+        bound = self.spill(list(defaults.values()))
+        self.expect("ule", self.count, self.made.positional)
+        for k in range(self.made.positional):
+            with self.when(self.compare("ugt", self.count, k)):
+                self.store(self.argument(k), bound, 8 * k)
+
+        head, body, done = self.block(LONG), self.block(), self.block()
+        self.branch(
+            self.compare("eq", self.keywords, NULL), self.edge(done), self.edge(head, long(0))
+        )
+        (k,) = self.enter(head)
+        more = self.compare("slt", k, self.load(LONG, self.keywords, py.LENGTH))
+        self.branch(more, self.edge(body), self.edge(done))
+        self.enter(body)
+        name = self.load(POINTER, self.step(self.keywords, k, 8), py.ITEMS)
+        found = self.call(POINTER, "PyDict_GetItem", self.constant(places), name)
+        self.expect("ne", found, NULL)
+        place = self.call(LONG, "PyLong_AsLongLong", found)
+        self.expect("sge", place, self.count)
+        value = self.load(POINTER, self.step(self.args, self.binary("add", self.count, k), 8))
+        self.store(value, self.step(bound, place, 8))
+        self.jump(head, self.binary("add", k, 1))
+        self.enter(done)
+
+        values = {name: self.load(POINTER, bound, 8 * k) for k, name in enumerate(defaults)}
+        for value in values.values():
+            self.expect("ne", value, NULL)
+        return values
+
+    def match(self, x: Operand, wanted: Entry, annotation: Any = None) -> Iterator[Operand]:
+        """Check an argument against its entry in the signature, and give its leaves."""
+        if isinstance(wanted, Static):
+            self.recognise(x, lambda found: _is_static(found, wanted))
+        elif isinstance(wanted, ArrayType):
+            self.match_input(x, wanted)
+            yield x
+        elif isinstance(wanted, Type):
+            yield self.match_number(x, wanted, annotation)
+        else:
+            self.require(self.is_a(x, type(wanted)), self.miss)
+            self.expect("eq", self.load(LONG, x, py.LENGTH), len(wanted))
+            for k, part in enumerate(wanted):
+                yield from self.match(self.item(x, k), part)
+
+    def match_number(self, x: Operand, t: Type, annotation: Any) -> Operand:
+        exact = self.is_a(x, {INT: int, FLOAT: float, WEAK_BOOL: bool}.get(t) or t.dtype.type)
+        if t.weak or annotation is not t.dtype.type or not (t.is_int or t in (F32, F64)):
+            self.require(exact, self.miss)
+            if t is INT:
+                self.integer(x)
+            return x
+        # A Python number takes its annotation's type. The code reads only a scalar's value, so a
+        # piece of the stack can stand in for the object.
+        done, stand_in = self.block(POINTER), self.slot(py.VALUE + 8)
+        with self.unless(exact):
+            self.require(self.is_a(x, float if t.is_float else int), self.miss)
+            if t.is_float:
+                value = self.cast("fptrunc", self.load(shape_of(F64), x, py.VALUE), shape_of(t))
+            else:
+                value, (low, high) = self.integer(x), t.limits
+                self.expect("sge", value, low)
+                self.expect("sle", value, min(high, INT.limits[1]))
+                value = self.resize(value, t.bits)
+            self.store(value, stand_in, py.VALUE)
+            self.jump(done, stand_in)
+        self.jump(done, x)
+        return self.enter(done)[0]
+
+    def integer(self, x: Operand) -> Operand:
+        overflow = self.slot(4)
+        value = self.call(LONG, "PyLong_AsLongLongAndOverflow", x, overflow)
+        self.expect("eq", self.load(WORD, overflow), 0)
+        return value
+
+    def match_input(self, x: Operand, t: ArrayType) -> None:
+        self.match_array(x, t)
+
+    def match_array(self, x: Operand, t: Any, any_rank: bool = False) -> None:
+        """`ArrayType.of(x) == t`, in native code."""
+        self.require(self.is_a(x, np.ndarray), self.miss)
+        dtype, size = self.load(POINTER, x, py.DTYPE), t.element.bits // 8
+        self.expect(
+            "eq", self.load(POINTER, dtype, _SCALAR_CLASS), self.constant(t.element.dtype.type)
+        )
+        self.expect("eq" if t.swapped else "ne", self.load(BYTE, dtype, _BYTE_ORDER), _OTHER_ORDER)
+        ndim = self.load(WORD, x, py.NDIM)
+        self.expect("sge" if any_rank else "eq", ndim, t.ndim)
+        order = {"C": py.C_CONTIGUOUS, "F": py.F_CONTIGUOUS}.get(t.layout, 0)
+        asked = py.WRITEABLE | py.C_CONTIGUOUS | py.F_CONTIGUOUS * (t.layout != "C")
+        self.expect("eq", self.flags(x, asked), order | py.WRITEABLE * t.writeable)
+        if order:
+            return
+        strides, splits = self.dimensions(x, py.STRIDES, t.ndim), long(0)
+        for stride in strides:
+            splits = self.binary("or", splits, self.binary("and", stride, size - 1))
+        self.expect("ne" if t.layout == "packed" else "eq", splits, 0)
+        if t.layout != "packed":
+            self.expect("eq" if t.layout == "rows" else "ne", strides[-1], size)
+            self.expect("eq" if t.layout == "repeat" else "ne", strides[-1], 0)
+
+    def watch(self, binding: Any) -> None:
+        """Check that a global or a closure's variable is still as the tracer read it."""
+        owner = binding.owner if getattr(binding, "by_identity", False) else None
+        if isinstance(owner, CellType):
+            found = self.load(POINTER, self.constant(owner), py.VALUE)
+        elif type(owner) is dict:
+            found = self.call(POINTER, "PyDict_GetItem", *map(self.constant, (owner, binding.name)))
+        else:
+            self.ask(_remembering(None, lambda _: binding.holds()), self.constant(None))
+            return
+        # An absent name is as good an answer as any: it is how a built-in shows through.
+        found = self.select(self.compare("eq", found, NULL), self.constant(_ABSENT), found)
+        self.recognise(found, lambda _: binding.holds())
+
+    def recognise(self, x: Operand, accepts: Callable[[Any], bool]) -> None:
+        """Carry on if `x` is the object that Python last accepted, or if Python accepts it now."""
+        seen = CellType(_NOTHING_YET)
+        with self.when(self.compare("ne", x, self.load(POINTER, self.constant(seen), py.VALUE))):
+            self.ask(_remembering(seen, accepts), x)
+
+    def ask(self, question: Callable[[Any], bool], x: Operand) -> None:
+        passed = self.constant(question), self.spill([self.owned(x)]), long(1), NULL
+        answer = self.call(POINTER, "PyObject_Vectorcall", *passed)
+        self.call(VOID, "Py_DecRef", x)
+        with self.unless(self.compare("ne", answer, NULL)):
+            self.do("ret ptr null")
+        self.call(VOID, "Py_DecRef", answer)
+        self.expect("eq", answer, self.constant(True))
+
+
+def _is_static(value: Any, wanted: Static) -> bool:
+    return type(value) is type(wanted.value) and Static(value) == wanted
+
+
+class _ElementwiseGuard(_Guard):
+    """For arrays of one shape, each contiguous or with one axis: no broadcasting and no copies."""
+
+    def accepted(self) -> dict[str, Operand]:
+        self.inputs: list[tuple[Operand, int]] = []  # each array, and the size of its elements
+        self.takes_out = "out" not in self.made.signature
+        return super().accepted() | ({"out": self.constant(None)} if self.takes_out else {})
+
+    def match_input(self, x: Operand, t: ArrayType) -> None:
+        self.match_array(x, t, any_rank=t.layout == "C")
+        if self.inputs:
+            ndim, extents = self.shape(self.inputs[0][0])
+            self.expect("eq", self.load(WORD, x, py.NDIM), ndim)
+            its_extents = self.load(POINTER, x, py.EXTENTS)
+            self.expect(
+                "ne", self.call(WORD, "PyArray_CompareLists", extents, its_extents, ndim), 0
+            )
+        self.inputs.append((x, t.element.bits // 8))
+
+    def shape(self, array: Operand) -> tuple[Operand, Operand]:
+        return self.load(WORD, array, py.NDIM), self.load(POINTER, array, py.EXTENTS)
+
+    def run(self, leaves: list[Operand], captured: list[Operand]) -> None:
+        if self.made.outputs:
+            outputs = [self.owned(self.given_output(self.made.outputs[0]))]
+        else:
+            if self.takes_out:
+                self.expect("eq", self.arguments["out"], self.constant(None))
+            outputs = self.new_outputs()
+        nothing = self.call_code([*leaves, *outputs, *captured])
+        self.give_up_unless(nothing, outputs)
+        self.call(VOID, "Py_DecRef", nothing)
+        if not self.inputs:
+            outputs = [self.call(POINTER, "PyArray_Return", array) for array in outputs]
+        result = outputs[0]
+        if len(outputs) > 1:
+            result = self.call(POINTER, "PyTuple_New", long(len(outputs)))
+            self.give_up_unless(result, outputs)
+            for k, output in enumerate(outputs):
+                self.store(output, result, py.ITEMS + 8 * k)
+        self.do(f"ret {result}")
+
+    def give_up_unless(self, made: Operand, owned: list[Operand]) -> None:
+        with self.unless(self.compare("ne", made, NULL)):
+            for reference in owned:
+                self.call(VOID, "Py_DecRef", reference)
+            self.do("ret ptr null")
+
+    def new_outputs(self) -> list[Operand]:
+        shape = self.shape(self.inputs[0][0]) if self.inputs else (number(WORD, 0), NULL)
+        outputs: list[Operand] = []
+        for parameter in self.made.compiled.interface.parameters:
+            if parameter.role == "output":
+                dtype = self.owned(self.constant(parameter.type.element.dtype))
+                passed = self.constant(np.ndarray), dtype, *shape, NULL, NULL, number(WORD, 0), NULL
+                array = self.call(POINTER, "PyArray_NewFromDescr", *passed)
+                self.give_up_unless(array, outputs)
+                outputs.append(array)
+        return outputs
+
+    def given_output(self, t: ArrayType) -> Operand:
+        """It may be an input, element for element, but must not overlap one in any other way."""
+        out = self.arguments["out"]
+        self.match_input(out, t)
+        ndim, extents = self.shape(out)
+        count = self.call(LONG, "PyArray_MultiplyList", extents, ndim)
+        start, size = self.load(POINTER, out, py.DATA), t.element.bits // 8
+        for array, its_size in self.inputs[:-1]:
+            its_start = self.load(POINTER, array, py.DATA)
+            before = self.compare("ule", self.step(its_start, count, its_size), start)
+            after = self.compare("ule", self.step(start, count, size), its_start)
+            harmless = self.binary("or", before, after)
+            if its_size == size:
+                harmless = self.binary("or", harmless, self.compare("eq", its_start, start))
+            self.require(harmless, self.miss)
+        return out
