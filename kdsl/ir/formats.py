@@ -98,6 +98,8 @@ def fused_multiply_add(t: Type, a: Any, b: Any, c: Any) -> Any:
     # The product is exact in f64. Rounding the sum to odd keeps the last rounding innocent.
     product, addend = a.astype(np.float64) * b.astype(np.float64), c.astype(np.float64)
     total = product + addend
+    if np.count_nonzero(total.view(np.uint64) << 36) == total.size:  # a tie ends in 28 zero bits
+        return total.astype(t.dtype)[()]
     addend_seen = total - product
     error = (product - (total - addend_seen)) + (addend - addend_seen)
     inexact_even = (np.abs(error) > 0) & (total.view(np.uint64) & 1 == 0)
