@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 from kdsl.ir.errors import MachineError
 from kdsl.ir.interface import Interface
 from kdsl.ir.nodes import Function, Op
-from kdsl.ir.types import Type
+from kdsl.ir.types import INT, Type, integer
 
 
 class Vectors(Enum):
@@ -52,6 +52,14 @@ class Capabilities:
     # Whether a failed check in a strip can fall back on scalar code. If not, `index` and `check`
     # take their masked vector form, and the machine never sees a `bail`.
     scalar_fallback: bool = True
+
+    def holds(self, t: Type) -> bool:
+        return t.is_bool or t.element.strong in self.types
+
+    @property
+    def counter_type(self) -> Type:
+        """The type of a loop counter that the passes make up."""
+        return INT if 64 in self.integer_bits else integer(max(self.integer_bits))
 
 
 @dataclass(frozen=True)

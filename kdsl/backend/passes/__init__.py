@@ -1,19 +1,82 @@
 """The shared passes, in order."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from kdsl.backend.target import Capabilities, Loop, Options
+from kdsl.backend.passes.bind import bind
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.expand import expand
+from kdsl.backend.passes.guard import guard_ranges
+from kdsl.backend.passes.loops import normalise_loops
+from kdsl.backend.passes.narrow import narrow
+from kdsl.backend.passes.reorder import order_reductions
+from kdsl.backend.passes.simplify import simplify, tidy
+from kdsl.backend.passes.vectorise import vectorise
+from kdsl.backend.target import Capabilities, Loop, Options, Vectors
 from kdsl.ir.nodes import Function
+from kdsl.ir.verify import verify
+
+Pass = Callable[[Function, Context], Function]
+
+
+def legalise(function: Function, context: Context) -> Function:
+    """Expand what the machine lacks, and simplify the result without undoing that."""
+    expanded = expand(function, context)
+    context.legal = True
+    return function if expanded is function else simplify(tidy(expanded, context), context)
+
+
+def loop_passes(machine: Capabilities) -> list[Pass]:
+    """Everything before `legalise`. For `Vectors.LANES`, narrowing comes last."""
+    first: list[Pass] = [order_reductions, tidy, normalise_loops]
+    if machine.wide_vectors:
+        return [*first, guard_ranges, simplify, narrow, vectorise]
+    if machine.vectors is Vectors.LANES:
+        return [*first, simplify, vectorise, narrow]
+    return [
+        *first,
+        simplify,
+        narrow,
+        simplify,
+        *[vectorise] * (machine.vectors is not Vectors.NONE),
+    ]
+
+
+def begin(
+    function: Function, machine: Capabilities, options: Options, leaves: Sequence[Any] = ()
+) -> tuple[Function, Context]:
+    context = Context(machine, options, frozenset(function.body.params))
+    return bind(function, context, leaves) if machine.binds_shapes else function, context
+
+
+def run_passes(function: Function, context: Context, passes: Sequence[Pass]) -> Function:
+    for run in passes:
+        function = run(function, context)
+        if os.environ.get("KDSL_VERIFY"):
+            verify(function)
+        if context.options.observer:
+            context.options.observer(run.__name__, function)
+    return function
+
+
+def verdicts(function: Function, context: Context) -> list[Loop]:
+    if context.options.require_vector:
+        context.verdicts.require_vector(function.loops)
+    return context.verdicts.loops(function.loops)
 
 
 def optimise(
     function: Function, machine: Capabilities, options: Options, leaves: Sequence[Any] = ()
 ) -> tuple[Function, list[Loop]]:
-    return function, [Loop(at.outermost.line) for at in function.loops]
+    function, context = begin(function, machine, options, leaves)
+    function = run_passes(function, context, [*loop_passes(machine), legalise])
+    return function, verdicts(function, context)
 
 
 def prepare_for_interpreter(
     function: Function, machine: Capabilities, options: Options
 ) -> Function:
-    return function
+    """Only what the meaning needs: the order of reductions, and the library's functions."""
+    function, context = begin(function, machine, options)
+    return run_passes(function, context, [order_reductions, expand])

@@ -1,0 +1,19 @@
+"""What the passes share during one compilation."""
+
+from dataclasses import dataclass, field
+
+from kdsl.backend.passes.verdicts import Verdicts
+from kdsl.backend.target import Capabilities, Options
+from kdsl.ir.memory import Memory
+from kdsl.ir.nodes import Value
+
+
+@dataclass
+class Context:
+    machine: Capabilities
+    options: Options = field(default_factory=Options)
+    # The function's parameters, which keep their identity through the passes.
+    parameters: frozenset[Value] = frozenset()
+    bound: dict[Value, Memory] = field(default_factory=dict)  # arrays whose layout is constant
+    verdicts: Verdicts = field(default_factory=Verdicts)
+    legal: bool = False  # every op is now the machine's own, and must stay so

@@ -1,0 +1,238 @@
+"""Whether a loop's trips may overlap in time: proved now, refuted now, or left to a guard."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+from kdsl.backend.passes.affine import Affine, Bounds, Poly
+from kdsl.backend.passes.fold import Simplifier
+from kdsl.backend.passes.intervals import between
+from kdsl.backend.passes.verdicts import Refusal
+from kdsl.ir import ops
+from kdsl.ir.nodes import Op, Region, Value
+
+# A condition holds if, in some alternative, no polynomial is negative.
+Condition = list[list[Poly]]
+_FEWEST_LANES = 4
+_MOST_TESTS = 6  # of two different arrays; with more, they must simply not overlap
+_MOST_PAIRS = 20_000
+
+
+@dataclass(eq=False)
+class Access:
+    """In bytes from its buffer's origin, trip `n` touches only `start + n * stride` and `size` on."""
+
+    op: Op
+    nested: bool
+    stride: Poly | None = None  # None if the place follows no such rule
+    base: Poly | None = None  # may depend on inner counters, which `start` and `size` span
+    start: Poly | None = None
+    size: Poly | None = None
+
+    @property
+    def buffer(self) -> Value:
+        return self.op.args[0]
+
+    @property
+    def writes(self) -> bool:
+        return self.op.kind is ops.store
+
+    def __str__(self) -> str:
+        return f"`{self.op.at.text or self.buffer.name or 'an array'}`"
+
+
+def accesses(region: Region, nested: bool = False) -> Iterator[Access]:
+    for op in region.ops:
+        if op.kind in (ops.load, ops.store) and "partial" not in op.attrs:
+            yield Access(op, nested)
+        for inner in op.regions:
+            yield from accesses(inner, nested or op.kind in ops.LOOPS)
+
+
+class Dependences:
+    """Raises `Refusal` if the trips of the `for` with this body must run one after another.
+
+    In `lockstep`, each op runs for all the overlapping trips before the next one starts; otherwise
+    they may run in any order. `delayed(store, load)` says that a store is held back past a load.
+    """
+
+    def __init__(
+        self,
+        body: Region,
+        affine: Affine,
+        disjoint: Callable[[Value, Value], bool],
+        lockstep: bool,
+        delayed: Callable[[Op, Op], bool] = lambda store, load: False,
+    ) -> None:
+        self.affine, self.lockstep = affine, lockstep
+        self.reach = affine.symbol(between(2, 1 << 56))  # how many trips overlap
+        self.trips = affine.symbol(between(2, 1 << 56))
+        self.most_lanes = 1 << 62
+        self.conditions: dict[tuple[Value, Value], list[Condition]] = {}
+        self.counter = body.params[0]
+        self.variant = {*body.params}
+        for op in body.walk():
+            self.variant.update(op.results, *(region.params for region in op.regions))
+        private = {x for x in self.variant if x.kind is ops.alloc}
+        self.accesses = [x for x in accesses(body) if x.buffer not in private]
+        bounds = Bounds(affine, body.walk(), self.variant - {self.counter})
+        for access in self.accesses:
+            self.summarise(access, bounds)
+        if len(self.accesses) * sum(x.writes for x in self.accesses) > _MOST_PAIRS:
+            raise Refusal(
+                "it has too many array accesses to analyse", "split it into shorter loops"
+            )
+        for a, b in combinations_with_replacement(self.accesses, 2):
+            if (a.writes or b.writes) and not disjoint(a.buffer, b.buffer):
+                self.separate(a, b, a.writes and not b.writes and delayed(a.op, b.op))
+
+    def summarise(self, access: Access, bounds: Bounds) -> None:
+        affine, buffer = self.affine, access.buffer
+        if buffer in self.variant:
+            raise Refusal(f"which array {access} is in changes from trip to trip")
+        offset = affine[access.op.args[1]] * buffer.type.unit
+        stride, base = offset.split(affine.number(self.counter))
+        span = bounds.span(base)
+        polys = (stride, *span) if span else ()
+        if span and not any(affine.mentions(x, self.variant) for x in polys):
+            access.stride, access.base, access.start = stride, base, span[0]
+            access.size = span[1] - span[0] + buffer.type.element.bits // 8
+
+    def separate(self, a: Access, b: Access, delayed: bool) -> None:
+        """Note what keeps two accesses, `a` the earlier in the body, from meeting out of order."""
+        in_order = self.lockstep and not (a.nested or b.nested)
+        if a is b and in_order and (a.stride is None or a.stride.constant is None):
+            return  # the highest lane wins, as the last trip would
+        tests = self.conditions.setdefault((a.buffer, b.buffer), [])
+        shared = a.buffer is b.buffer
+        if a.stride is None or b.stride is None:
+            needed: list[Condition] = [[]]
+        elif a.stride != b.stride or delayed:
+            needed = [self.footprints_apart(a, b)] if shared else [[]]
+        else:
+            needed = self.trips_apart(a, b, in_order)
+        for condition in map(self.decide, needed):
+            if shared and not condition:
+                raise self.refusal(a, b)
+            if [] not in condition and condition not in tests:
+                tests.append(condition)
+
+    def gap(self, a: Access, b: Access) -> Poly:
+        assert a.start and b.start
+        return b.start - a.start + self.affine.derive(ops.distance, b.buffer, a.buffer)
+
+    def trips_apart(self, a: Access, b: Access, in_order: bool) -> list[Condition]:
+        assert a.stride and a.size and b.size and a.base and b.base
+        stride, gap = a.stride, self.gap(a, b)
+        shift = gap - (b.start or 0) + (a.start or 0) + b.base - a.base
+        trips = (shift.multiple_of(stride) or stride).constant if stride != 0 else None
+        if trips and shift.multiple_of(stride) and (trips > 0 or not in_order):
+            if abs(trips) < _FEWEST_LANES or not self.lockstep:
+                if a.buffer is b.buffer:
+                    raise self.refusal(a, b, trips)
+                return [[]]
+            self.most_lanes = min(self.most_lanes, abs(trips))
+        step, offset, sizes = stride.constant, gap.constant, (a.size.constant, b.size.constant)
+        if step and offset is not None and None not in sizes:
+            if a.size.constant <= offset % abs(step) <= abs(step) - b.size.constant:  # type: ignore[operator]
+                return []  # interleaved, like the fields of records
+        columns = self.columns_apart(a, b)
+        forward = self.later_trips_miss(gap, stride, a.size, b.size) + columns
+        return (
+            [forward]
+            if in_order
+            else [forward, self.later_trips_miss(-gap, stride, b.size, a.size) + columns]
+        )
+
+    def later_trips_miss(self, gap: Poly, stride: Poly, first: Poly, second: Poly) -> Condition:
+        """The first access, in any of the next overlapping trips, misses this trip's second."""
+        furthest = stride * (self.affine.atom(self.reach) - 1)
+        return [
+            [stride, stride - gap - second],
+            [stride, gap - furthest - first],
+            [-stride, gap - stride - first],
+            [-stride, furthest - gap - second],
+        ]
+
+    def columns_apart(self, a: Access, b: Access) -> Condition:
+        """Inner loops move only by whole rows, and the overlapping trips stay within one row."""
+        assert a.stride and a.base and b.base
+        affine, inner = self.affine, self.affine.mentions(a.base + b.base * 2, self.variant)
+        if not inner or a.buffer is not b.buffer:
+            return []
+        row = (a.base + b.base * 2).split(affine.number(inner[0]))[0]
+        row = (
+            a.base.split(affine.number(inner[0]))[0]
+            if inner[0] in affine.mentions(a.base, inner)
+            else row
+        )
+        moving = [Poly([t]) for x in (a.base, b.base) for t in x.terms.items()]
+        moves = [b.base - a.base, *(x for x in moving if affine.mentions(x, inner))]
+        if (
+            row == 0
+            or affine.mentions(row, self.variant)
+            or not all(x.multiple_of(row) for x in moves)
+        ):
+            return []
+        size, width = a.buffer.type.element.bits // 8, a.stride * affine.atom(self.reach)
+        return [[a.stride * s - size, row * r - width * s] for s in (1, -1) for r in (1, -1)]
+
+    def footprints_apart(self, a: Access, b: Access) -> Condition:
+        """All that one access touches in the whole loop lies below all that the other does."""
+        last = self.affine.atom(self.trips) - 1
+
+        def below(x: Access, y: Access) -> list[Poly]:
+            assert x.stride and y.stride and x.size
+            room = self.gap(x, y) - x.size
+            return [
+                room + y.stride * last * m - x.stride * last * n for m in (0, 1) for n in (0, 1)
+            ]
+
+        return [below(a, b), below(b, a)]
+
+    def decide(self, condition: Condition) -> Condition:
+        """Without what is known to be true or false. `[]` never holds, and `[[]]` always does."""
+        bounds = self.affine.range
+        possible = [x for x in condition if all(bounds(poly).high >= 0 for poly in x)]
+        return [[poly for poly in x if bounds(poly).low < 0] for x in possible]
+
+    def refusal(self, a: Access, b: Access, trips: int | None = None) -> Refusal:
+        store, other = (b, a) if b.writes else (a, b)
+        if a is b:
+            why = f"different trips may store to the same element in {a}"
+            return Refusal(why, "keep the running value in a variable and store it after the loop")
+        verb = "stores" if other.writes else "reads"
+        if trips is None:
+            why = f"what one trip stores in {store} may be what another {verb} in {other}"
+        else:
+            count = "one trip" if abs(trips) == 1 else f"{abs(trips)} trips"
+            when = "later" if (trips > 0) == (store is b) else "earlier"
+            why = f"{store} is stored to the element that {other} {verb} {count} {when}"
+        return Refusal(why, "store to a separate array, or loop innermost over an independent axis")
+
+    def buffers_to_test(self) -> list[tuple[Value, Value]]:
+        return [(a, b) for a, b in self.conditions if a is not b]
+
+    def guard(
+        self, b: Simplifier, new: Callable[[Value], Value], reach: Value, trips: Value
+    ) -> Value:
+        """Emit the test that `reach` of the loop's `trips` may overlap."""
+        symbols = {self.reach: reach, self.trips: trips}
+
+        def holds(conditions: list[Condition]) -> Value:
+            def natural(poly: Poly) -> Value:
+                return b(ops.le, 0, self.affine.emit(b, poly, lambda x: symbols.get(x) or new(x)))
+
+            return b.all(*(b.any(*(b.all(*map(natural, x)) for x in c)) for c in conditions))
+
+        tests = []
+        for (first, second), conditions in self.conditions.items():
+            if first is second:
+                tests.append(holds(conditions))
+            elif conditions:
+                apart = b(ops.not_, b(ops.overlaps, new(first), new(second)))
+                if [] not in conditions and len(conditions) <= _MOST_TESTS:
+                    exactly = lambda conditions=conditions: [holds(conditions)]  # noqa: E731
+                    (apart,) = b.branch(apart, lambda: [b.all()], exactly, cold=True)
+                tests.append(apart)
+        return b.all(*tests)

@@ -1,0 +1,194 @@
+"""Replaces each op that the machine lacks by the first library form of it that is legal there."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+from typing import Any
+
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.dead import without_dead_code
+from kdsl.backend.passes.divergence import dependents
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.fold import Lacking, Simplifier
+from kdsl.backend.passes.launch import launch_ops
+from kdsl.backend.passes.rewrite import Rewriter
+from kdsl.backend.passes.rules import uniform
+from kdsl.backend.passes.verdicts import Refusal
+from kdsl.backend.passes.widen import Widener
+from kdsl.backend.target import Capabilities
+from kdsl.frontend import trace_library
+from kdsl.ir import ops
+from kdsl.ir.errors import NOWHERE, CompileError
+from kdsl.ir.interface import Static
+from kdsl.ir.nodes import Const, Function, Op, Region, Value, attribute_key
+from kdsl.ir.types import F64, Buffer, Type
+from kdsl.library.registry import Expansion, expansions
+
+
+class Unavailable(Exception):
+    """Neither the machine nor the library can do this op."""
+
+    def __init__(self, op: Op, machine: Capabilities) -> None:
+        types = list(dict.fromkeys(x.type.element for x in (*op.args, *op.results)))
+        self.op, self.missing = op, [t for t in types if not machine.holds(t)]
+        if self.missing:
+            text = f"the {machine.name} target has no {self.missing[0].strong} values"
+        else:
+            shape = "vectors of " * any(
+                getattr(x.type, "lanes", 1) > 1 for x in op.args + op.results
+            )
+            text = f"the {machine.name} target has no `{op.kind}` on {shape}{', '.join(map(str, types))}"
+        super().__init__(text)
+
+
+def expand(function: Function, context: Context) -> Function:
+    machine = context.machine
+    exempt = set() if machine.holds(F64) else set(launch_ops(function))
+    if all(op.regions or op in exempt or machine.has(op) for op in function.body.walk()):
+        return function
+    try:
+        return _Expanding(Expander(context), exempt).function(function)
+    except Unavailable as error:
+        held = ", ".join(sorted(str(t) for t in machine.types if not t.weak))
+        help = (
+            f"convert to one of its types: {held}"
+            if error.missing
+            else "use another type or target"
+        )
+        raise CompileError(str(error), error.op.at, help) from None
+
+
+def expansion_of(op: Op, machine: Capabilities) -> Region | None:
+    """A region that does the op in the machine's own ops; None if the machine has it."""
+    if machine.has(op):
+        return None
+    builder = Expander(Context(machine))
+    region = builder.current
+    region.params, builder.at = tuple(Value(x.type) for x in op.args), op.at
+    pairs = zip(op.args, region.params, strict=True)
+    args = tuple(x if isinstance(x, Const) else param for x, param in pairs)
+    region.results = builder.make(op.kind, args, op.attrs)
+    return region
+
+
+class _Expanding(Rewriter):
+    def __init__(self, builder: "Expander", exempt: set[Op]) -> None:
+        super().__init__(builder)
+        self.exempt = exempt
+
+    def visit(self, op: Op) -> Values:
+        if op not in self.exempt:
+            return super().visit(op)
+        types = [x.type for x in op.results]
+        return self.b.append(Op(op.kind, self.new(op.args), op.attrs, types, op.at))
+
+
+class Expander(Simplifier):
+    """A builder through which only the machine's own ops come out."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(replace(context, legal=True))
+        self.open: list[Any] = []  # what is being expanded, which no form may come back to
+        self.needs: tuple[Any, ...] = ()
+        self.hopeless: set[Any] = set()
+
+    def place(self, op: Op) -> tuple[Value, ...]:
+        if self.machine.has(op):
+            return self.append(op)
+        key = op.kind, tuple(x.type for x in op.args), attribute_key(op.attrs)
+        key += (tuple(isinstance(x, Const) + 2 * (x.kind is ops.splat) for x in op.args),)
+        held = all(self.machine.holds(x.type.element) for x in (*op.args, *op.results))
+        if held and op.kind not in self.needs and key not in self.open:
+            attempt = key, frozenset(self.open)
+            if attempt not in self.hopeless:
+                for needs, emit in self.forms(op):
+                    if (results := self.try_form(key, needs, emit)) is not None:
+                        return tuple(results)
+                self.hopeless.add(attempt)
+        raise Unavailable(op, self.machine)
+
+    def try_form(self, key: Any, needs: tuple[Any, ...], emit: Callable[[], Any]) -> Values | None:
+        outer, self.needs = self.needs, needs
+        self.open.append(key)
+        try:
+            with self.region() as scratch:
+                results = emit()
+        except (Unavailable, Refusal, Lacking):
+            return None
+        finally:
+            self.open.pop()
+            self.needs = outer
+        if results is not None:
+            self.splice(scratch.ops)
+        return results
+
+    def forms(self, op: Op) -> Iterator[tuple[tuple[Any, ...], Callable[[], Any]]]:
+        lanes = max(getattr(x.type, "lanes", 1) for x in (*op.args, *op.results))
+        scalars = [x if getattr(x.type, "lanes", 1) == 1 else uniform(x) for x in op.args]
+        for form in expansions(op.kind):
+            if (
+                form.vector in (None, lanes > 1)
+                and all(scalars[n] for n in form.uniform)
+                and all(isinstance(scalars[n], Const) for n in form.constant)
+                and (not form.when or form.when(self.machine))
+            ):
+                yield form.needs, partial(self.instantiate, form, op, lanes, scalars)
+        if op.kind.define:
+            yield (), partial(op.kind.define, self, *op.args, **op.attrs)
+
+    def instantiate(self, form: Expansion, op: Op, lanes: int, scalars: list[Any]) -> Values | None:
+        widened = op.kind.lanewise and lanes > 1
+        signature = tuple(
+            Static(scalars[n].value)
+            if n in form.constant
+            else x.type.element
+            if widened
+            else x.type
+            for n, x in enumerate(op.args)
+        )
+        keywords = _keywords(form.function, {"op": op.kind} | op.attrs)
+        region = _traced(form.function, signature, tuple(sorted(keywords.items())))
+        if not region:
+            return None
+        args = [
+            (scalar or x) if widened else x
+            for n, (x, scalar) in enumerate(zip(op.args, scalars, strict=True))
+            if n not in form.constant
+        ]
+        if widened:
+            seeds = [
+                param for param, x in zip(region.params, args, strict=True) if x.type.lanes > 1
+            ]
+            results = Widener(self, region, lanes, dependents(region, seeds)).inline(region, args)
+            results = [self.splat(x, lanes) for x in results]
+        else:
+            results = list(Rewriter(self).inline(region, args))
+        return [self.retyped(x, old.type) for x, old in zip(results, op.results, strict=True)]
+
+    def retyped(self, x: Value, t: Type | Buffer) -> Value:
+        return self.convert(x, t) if isinstance(t, Type) else x
+
+
+def _keywords(function: Callable[..., Any], attrs: dict[str, Any]) -> dict[str, Any]:
+    named, takes_all = _parameters(function)
+    return {k: v for k, v in attrs.items() if k in named or (takes_all and k != "op")}
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> tuple[frozenset[str], bool]:
+    parameters = inspect.signature(function).parameters.values()
+    takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    return frozenset(p.name for p in parameters), takes_all
+
+
+@lru_cache(maxsize=2048)
+def _traced(
+    function: Callable[..., Any], signature: tuple[Any, ...], keywords: tuple[Any, ...]
+) -> Region | None:
+    region = trace_library(function, signature, dict(keywords))
+    if not region:
+        return None
+    for op in region.walk():
+        op.at = NOWHERE  # library code counts on the line that needs it
+    return without_dead_code(region)

@@ -1,0 +1,294 @@
+"""The optimising builder: each op is folded, simplified, merged and hoisted as it is emitted."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.cost import CHEAP_ENOUGH_TO_SPECULATE, cost
+from kdsl.backend.passes.emit import Emitter, Scope, Values
+from kdsl.backend.passes.forwarding import MemoryState
+from kdsl.backend.passes.rewrite import Rewriter, written_buffers
+from kdsl.backend.passes.rules import RULES
+from kdsl.ir import ops
+from kdsl.ir.nodes import FALSE, TRUE, Const, Op, Region, Value, attribute_key, const
+from kdsl.ir.opkind import Effect, OpKind
+from kdsl.ir.types import BOOL, INT, Buffer, Type
+
+_FRESH = (ops.alloc, ops.table)
+_ADDRESS_ARITHMETIC = (ops.add, ops.sub, ops.mul)
+
+
+class Lacking(Exception):
+    """A rewrite wanted an op that the machine does not have."""
+
+
+class Simplifier(Emitter):
+    """Folds constants and applies the rules. It keeps no tables, so its work can be discarded."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self.context, self.machine = context, context.machine
+        self.tentative = False
+
+    def make(
+        self, kind: OpKind, args: tuple[Value, ...], attrs: dict[str, Any]
+    ) -> tuple[Value, ...]:
+        if kind.commutes and isinstance(args[0], Const):
+            args = (args[1], args[0], *args[2:])
+        op = Op(kind, args, attrs, kind.result_types(*[x.type for x in args], **attrs), self.at)
+        if kind.effect <= Effect.PARTIAL and (folded := self.fold(op)):
+            return (folded,)
+        for rule in RULES.get(kind) or RULES[None]:
+            if (result := self.attempt(rule, self, op)) is not None:
+                return (result,) if isinstance(result, Value) else tuple(result)
+        if self.tentative and self.context.legal and not self.machine.has(op):
+            raise Lacking
+        return self.place(op)
+
+    def place(self, op: Op) -> tuple[Value, ...]:
+        return self.append(op)
+
+    def attempt(self, rewrite: Callable[..., Any], *arguments: Any) -> Any:
+        """The rewrite's result; or None, if it would undo the choice of the machine's own ops."""
+        before, self.tentative = self.tentative, True
+        try:
+            return rewrite(*arguments)
+        except Lacking:
+            return None
+        finally:
+            self.tentative = before
+
+    def fold(self, op: Op) -> Const | None:
+        values = []
+        for x in op.args:
+            if isinstance(x, Const):
+                values.append(x.value)
+            elif x in self.context.bound and op.kind.effect is Effect.PURE:
+                values.append(self.context.bound[x])
+            else:
+                return None
+        if not op.kind.evaluate or len(op.results) != 1 or not isinstance(op.result.type, Type):
+            return None
+        with np.errstate(all="ignore"):
+            return const(op.result.type, op.kind.evaluate(op.result.type, *values, **op.attrs))
+
+    def disjoint(self, a: Value, b: Value) -> bool:
+        """Whether two buffers are known to share no memory."""
+        bound = self.context.bound
+        if a is b:
+            return False
+        if a in bound and b in bound:
+            return not np.may_share_memory(bound[a].array, bound[b].array)
+        fresh = [x.kind in _FRESH for x in (a, b)]
+        return all(fresh) or (any(fresh) and not self.context.parameters.isdisjoint((a, b)))
+
+
+class Folder(Simplifier):
+    """Also merges equal ops, forwards stores, hoists invariants and flattens small branches."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.scopes = [Scope(self.current)]
+        self.depth: dict[Value, int] = {}  # of the scope that defines each value
+        self.available: dict[Any, tuple[tuple[Value, ...], Scope]] = {}
+        self.truths: dict[Value, tuple[Const, Scope]] = {}
+        self.memory = MemoryState(self.disjoint)
+
+    # What is known
+
+    def known(self, x: Value) -> Value:
+        truth = self.truths.get(x)
+        return truth[0] if truth and truth[1].open else x
+
+    def learn(self, condition: Value, holds: bool) -> None:
+        pending = [(condition, holds)]
+        while pending:
+            condition, holds = pending.pop()
+            if isinstance(self.known(condition), Const):
+                continue
+            self.truths[condition] = const(BOOL, holds), self.scopes[-1]
+            if condition.kind is ops.not_:
+                pending.append((condition.args[0], not holds))
+            elif condition.kind is (ops.and_ if holds else ops.or_):
+                pending += [(x, holds) for x in condition.args]
+
+    def disjoint(self, a: Value, b: Value) -> bool:
+        if any(frozenset((a, b)) in scope.apart for scope in self.scopes):
+            return True
+        tested = self.available.get((ops.overlaps, frozenset((a, b)), ()))
+        return super().disjoint(a, b) or bool(tested and self.known(tested[0][0]) is FALSE)
+
+    def loop_depth(self, x: Value) -> int:
+        return sum(scope.repeats for scope in self.scopes[: self.depth.get(x, 0) + 1])
+
+    # Ops
+
+    def make(
+        self, kind: OpKind, args: tuple[Value, ...], attrs: dict[str, Any]
+    ) -> tuple[Value, ...]:
+        if not self.truths.keys().isdisjoint(args):
+            args = tuple(map(self.known, args))
+        return super().make(kind, args, attrs)
+
+    def place(self, op: Op) -> tuple[Value, ...]:
+        kind = op.kind
+        if kind is ops.load:
+            return self.load(op)
+        if kind.effect > Effect.PARTIAL and kind not in (ops.index, ops.fits):
+            return self.act(op)
+        operands: Any = op.args[:2] if kind is ops.index and len(op.args) > 2 else op.args
+        if kind.commutes and len(operands) == 2:
+            operands = frozenset(operands)
+        attrs = {} if kind is ops.index and "masked" not in op.attrs else op.attrs
+        key = (
+            kind,
+            op.args if "masked" in attrs else operands,
+            attribute_key(attrs) if attrs else (),
+        )
+        if (found := self.available.get(key)) and found[1].open:
+            return found[0]
+        depth = self.home(op) if kind.effect is Effect.PURE else len(self.scopes) - 1
+        self.available[key] = op.results, self.scopes[depth]
+        return self.put(op, depth)
+
+    def home(self, op: Op) -> int:
+        """The scope for a pure op: outside every loop that it does not depend on."""
+        floor = max([self.depth.get(x, 0) for x in op.args], default=0)
+        depth = len(self.scopes) - 1
+        # Addresses leave branches too, so that both arms name a place by the same value.
+        eager = op.kind in _ADDRESS_ARITHMETIC and op.results[0].type is INT
+        eager = eager and not self.machine.keeps_branches
+        for level in range(depth, floor, -1):
+            scope = self.scopes[level]
+            if scope.sealed:
+                break
+            if scope.repeats or eager:
+                depth = level - 1
+        return depth
+
+    def put(self, op: Op, depth: int) -> tuple[Value, ...]:
+        if op.effect >= Effect.FAULTS or op.regions:
+            self.memory.observe_all()
+        self.scopes[depth].region.ops.append(op)
+        for result in op.results:
+            self.depth[result] = depth
+        return op.results
+
+    def append(self, op: Op) -> tuple[Value, ...]:
+        return self.put(op, len(self.scopes) - 1)
+
+    def load(self, op: Op) -> tuple[Value, ...]:
+        if held := self.memory.recall(op):
+            return (held,)
+        depth = len(self.scopes) - 1
+        floor = max(self.depth.get(x, 0) for x in op.args)
+        while op.attrs.get("safe") and depth > floor and self.leaves_alone(depth, op.args[0]):
+            depth -= 1
+        self.memory.loaded(op)
+        return self.put(op, depth)
+
+    def leaves_alone(self, depth: int, buffer: Value) -> bool:
+        """Whether this scope is a loop, or a `while`'s body, that cannot change the buffer."""
+        scope, outer = self.scopes[depth], self.scopes[depth - 1]
+        if scope.given and outer.repeats and scope.given[0] in outer.region.results:
+            scope = outer
+        if not scope.repeats or scope.sealed or scope.writes is None:
+            return False
+        return all(self.disjoint(buffer, x) for x in scope.writes)
+
+    def act(self, op: Op) -> tuple[Value, ...]:
+        if op.kind is ops.store:
+            if overwritten := self.memory.stored(op):
+                code = self.current.ops
+                del code[len(code) - 1 - code[::-1].index(overwritten)]
+            self.current.ops.append(op)
+            return ()
+        self.memory.forget(list(written_buffers(op)))
+        if op.kind is ops.cycles:
+            self.available.clear()
+            self.memory.forget(None)
+        elif op.kind in (ops.check, ops.bail) and op.args[0].type is BOOL:
+            self.learn(op.args[0], op.kind is ops.check)
+        return self.append(op)
+
+    # Control
+
+    @contextmanager
+    def scope(self, scope: Scope) -> Iterator[Region]:
+        self.scopes.append(scope)
+        self.depth.update(dict.fromkeys(scope.region.params, len(self.scopes) - 1))
+        outer, self.memory = self.memory, self.memory.fork()
+        if scope.repeats:
+            self.memory.forget(scope.writes)
+        if scope.given:
+            self.learn(*scope.given)
+        try:
+            with super().scope(scope) as region:
+                yield region
+        finally:
+            self.scopes.pop()
+            outer.join(self.memory)
+            self.memory = outer
+
+    def branch(self, condition: Value, *arms: Any, **attrs: Any) -> Values:
+        return super().branch(self.known(condition), *arms, **attrs)
+
+    def loop(self, trips: Value, initial: Values, body: Any, *hints: Any, **attrs: Any) -> Values:
+        if isinstance(trips, Const) and trips.number <= 0:
+            return initial
+        if isinstance(trips, Const) and trips.number == 1 and not {"bails", "lanes"} & {*attrs}:
+            return body(const(trips.type, 0), *initial)[1:]
+        return super().loop(trips, initial, body, *hints, **attrs)
+
+    def if_(
+        self, condition: Value, then: Region, otherwise: Region | None = None, **attrs: Any
+    ) -> tuple[Value, ...]:
+        arms = then, otherwise or Region()
+        stays = "cold" in attrs or (self.machine.keeps_branches and "expression" not in attrs)
+        if not stays and (store := self.sink_store(*arms)):
+            *results, value = self.if_(condition, *arms, **attrs)
+            self.make(ops.store, (*store.args[:2], value), store.attrs)
+            return tuple(results)
+        if not stays and self.speculable(*arms):
+            if (results := self.attempt(self.flatten, condition, *arms)) is not None:
+                return tuple(results)
+        pairs = list(zip(arms[0].results, arms[1].results, strict=True))
+        chosen = super().if_(condition, *arms, **attrs)
+        return tuple(
+            x if x is y else condition if (x, y) == (TRUE, FALSE) else result
+            for (x, y), result in zip(pairs, chosen, strict=True)
+        )
+
+    def sink_store(self, then: Region, otherwise: Region) -> Op | None:
+        """If both arms end by storing to one place, make them yield the value instead."""
+        last = [
+            next((op for op in reversed(arm.ops) if op.effect > Effect.PURE or op.regions), None)
+            for arm in (then, otherwise)
+        ]
+        first, second = last
+        if not (first and second and first.kind is second.kind is ops.store):
+            return None
+        plain = len(first.args) == len(second.args) == 3 and first.args[2].type.lanes == 1
+        if not plain or first.args[:2] != second.args[:2] or first.attrs != second.attrs:
+            return None
+        for arm, store in ((then, first), (otherwise, second)):
+            arm.ops.remove(store)
+            arm.results += (store.args[2],)
+        return first
+
+    def speculable(self, *arms: Region) -> bool:
+        if any(isinstance(x.type, Buffer) or x.type.lanes > 1 for x in arms[0].results):
+            return False
+        code = [op for arm in arms for op in arm.ops]
+        return (
+            all(not op.regions and (op.effect is Effect.PURE or "safe" in op.attrs) for op in code)
+            and sum(cost(op, self.machine) for op in code) <= CHEAP_ENOUGH_TO_SPECULATE
+        )
+
+    def flatten(self, condition: Value, then: Region, otherwise: Region) -> Values:
+        copier = Rewriter(self)
+        pairs = zip(copier.inline(then), copier.inline(otherwise), strict=True)
+        return [self(ops.select, condition, x, y) for x, y in pairs]

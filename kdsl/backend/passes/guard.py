@@ -1,0 +1,191 @@
+"""Checks a loop nest's indices once, before it starts. If one may fail, the checked nest runs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from kdsl.backend.passes.affine import Affine, Bounds, Poly
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.dead import remove_dead_code
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.fold import Folder
+from kdsl.backend.passes.ranges import Facts
+from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, defined_in, inside
+from kdsl.ir import ops
+from kdsl.ir.nodes import Function, Op, Region, Value
+from kdsl.ir.opkind import Effect
+from kdsl.ir.types import INT, U64
+
+Path = tuple[tuple[Value, bool], ...]  # the conditions that lead to an op
+_LARGEST_TERM = 1 << 58  # sums of a few such terms cannot wrap
+_TOO_LONG_TO_COPY = 3000
+
+
+def guard_ranges(function: Function, context: Context) -> Function:
+    if not any(op.kind is ops.index for op in function.body.walk()):
+        return function
+    affine = Affine(Facts(function.body), context)
+    return remove_dead_code(_Guarding(Folder(context), affine).function(function))
+
+
+@dataclass
+class _Proof:
+    """An index is in range if these are not negative, or if an invariant condition skips it."""
+
+    naturals: list[Poly]
+    skipped_unless: Path
+    from_end: bool
+    everywhere: bool  # it holds on every trip, whatever path that takes
+
+
+@dataclass
+class _Nest:
+    loop: Op
+    affine: Affine
+    variant: set[Value] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.variant = defined_in(self.loop)
+        self.bounds = Bounds(self.affine, [self.loop, *inside(self.loop)], self.variant)
+
+    def indices(self, region: Region, path: Path = ()) -> Iterator[tuple[Op, Path]]:
+        for op in region.ops:
+            if op.kind is ops.index:
+                yield op, path
+            elif op.kind is ops.if_:
+                for arm, holds in zip(
+                    op.regions[: 2 - ("cold" in op.attrs)], (True, False), strict=False
+                ):
+                    yield from self.indices(arm, (*path, (op.args[0], holds)))
+            elif op.regions and "cold" not in op.attrs:
+                for inner in op.regions:
+                    yield from self.indices(inner, path)
+
+    def prove(self, op: Op, path: Path) -> _Proof | None:
+        affine, bounds = self.affine, self.bounds
+        i, n = affine[op.args[0]], affine[op.args[1]]
+        from_end = affine.facts[op.args[0]].high < 0
+        goals = [i + n, -i - 1] if from_end else [i, n - i - 1]
+        everywhere, counters = True, affine.mentions(i, bounds.loops)
+        for condition, holds in path:
+            for comparison, slack in self.comparisons(condition, holds):
+                sides = [affine.mentions(affine[x], bounds.loops) for x in comparison.args]
+                unrelated = set(counters).isdisjoint([*sides[0], *sides[1]])
+                if unrelated or (comparison.kind in (ops.eq, ops.ne) and all(sides)):
+                    continue
+                # The source tests this counter, perhaps to keep the index in range. Unless that
+                # can be allowed for, a guard might fail on every call.
+                eased = [self.ease(goal, slack) for goal in goals] if slack else goals
+                if eased == goals and not any(goal.constant is not None for goal in goals):
+                    return None
+                if eased == goals and everywhere:
+                    return None
+                goals, everywhere = eased, False
+        naturals = [bounds.lower(goal) for goal in goals]
+        if not all(x and affine.range(x).high >= 0 for x in naturals):
+            return None
+        invariant = tuple(step for step in path if step[0] not in self.variant)
+        rectangular = not any(bounds.loops[c].args[0] in self.variant for c in counters)
+        everywhere = everywhere and rectangular and not invariant
+        everywhere = everywhere and counters == affine.mentions(i, self.variant)
+        return _Proof([x for x in naturals if x], invariant, from_end, everywhere)
+
+    def ease(self, goal: Poly, slack: Poly) -> Poly:
+        """Given `slack >= 0`, a smaller goal that mentions fewer of the loop's values."""
+        return min(goal, goal - slack, key=lambda x: len(self.affine.mentions(x, self.variant)))
+
+    def comparisons(
+        self, condition: Value, holds: bool | None, depth: int = 8
+    ) -> Iterator[tuple[Value, Poly | None]]:
+        """The integer comparisons in a condition, each with a `slack >= 0` if it is sure to hold."""
+        kind, args = condition.kind, condition.args
+        if kind in ops.COMPARISONS and args[0].type.is_int:
+            slack = None
+            if holds is not None and kind in (ops.lt, ops.le):
+                gap = self.affine[args[1]] - self.affine[args[0]] - (kind is ops.lt)
+                slack = gap if holds else -gap - 1
+            yield condition, slack
+        elif depth and kind is ops.not_:
+            yield from self.comparisons(args[0], None if holds is None else not holds, depth - 1)
+        elif depth and kind in (ops.and_, ops.or_, ops.select, ops.if_):
+            sure = holds is not None and kind is (ops.and_ if holds else ops.or_)
+            for x in args:
+                yield from self.comparisons(x, holds if sure else None, depth - 1)
+
+    def safe_loads(self, proofs: dict[Op, _Proof]) -> Iterator[Op]:
+        """The loads that stay inside their array even where the source would not make them."""
+        code = list(inside(self.loop))
+        if any(op.kind is ops.check for op in code):
+            return
+        sound = {op.result for op, proof in proofs.items() if proof.everywhere}
+        for op in code:
+            if op.kind in (ops.add, ops.sub, ops.mul) and not sound.isdisjoint(op.args):
+                if all(x in sound or x not in self.variant for x in op.args):
+                    sound.add(op.result)
+            elif op.kind is ops.load and op.args[1] in sound and op.args[0] not in self.variant:
+                yield op
+
+
+class _Guarding(HotRewriter):
+    def __init__(self, builder: Folder, affine: Affine) -> None:
+        super().__init__(builder)
+        self.affine = affine
+        self.proved: dict[Op, _Proof] = {}
+        self.safe: set[Op] = set()
+
+    def visit(self, op: Op) -> Values:
+        if proof := self.proved.get(op):
+            i, n = self.new(op.args[:2])
+            return (self.b(ops.add, i, n) if proof.from_end else i,)
+        if op in self.safe:
+            return self.b.emit(ops.load, *self.new(op.args), **op.attrs | {"safe": True})
+        if op.kind is ops.for_ and op.effect >= Effect.FAULTS and "cold" not in op.attrs:
+            return self.version(op)
+        return super().visit(op)
+
+    def version(self, loop: Op) -> Values:
+        b, nest = self.b, _Nest(loop, self.affine)
+        proofs = {}
+        for op, path in nest.indices(loop.regions[0]):
+            if op not in self.proved and (proof := nest.prove(op, path)):
+                proofs[op] = proof
+        if not proofs:
+            return self.visit_for(loop)
+        conditions = [self.condition(proof) for proof in proofs.values()]
+        polys = [*nest.bounds.relied_on, *(x for p in proofs.values() for x in p.naturals)]
+
+        def unchecked() -> Values:
+            self.proved.update(proofs)
+            self.safe.update(nest.safe_loads(proofs))
+            return self.visit_for(loop)
+
+        def checked() -> Values:
+            return Rewriter(b, self.map).visit_for(loop)
+
+        if len(nest.variant) > _TOO_LONG_TO_COPY:
+            return self.visit_for(loop)
+        guard = b.all(*conditions, *self.no_wrapping(polys, nest.variant))
+        return b.branch(guard, unchecked, checked, cold=True)
+
+    def condition(self, proof: _Proof) -> Value:
+        b, affine = self.b, self.affine
+        open_ = [x for x in proof.naturals if affine.range(x).low < 0]
+        in_range = b.all(*(b(ops.le, 0, affine.emit(b, x, self.__getitem__)) for x in open_))
+        skipped = (b(ops.ne, self[c], holds) for c, holds in proof.skipped_unless)
+        return b.any(in_range, *skipped)
+
+    def no_wrapping(self, polys: list[Poly], variant: set[Value]) -> Iterator[Value]:
+        """The bounds were found in true arithmetic, so each of their terms must be modest."""
+        b, affine = self.b, self.affine
+        limits: dict[int, int] = {}
+        for term in {Poly([term]) for poly in polys for term in poly.terms.items()}:
+            ((monomial, coefficient),) = term.terms.items()
+            low, high, _ = affine.range(term)
+            if max(-low, high) > _LARGEST_TERM and not affine.mentions(term, variant):
+                if not monomial:
+                    yield b.any()
+                for atom in monomial:
+                    limit = int((_LARGEST_TERM // abs(coefficient)) ** (1 / len(monomial)))
+                    limits[atom] = min(limit, limits.get(atom, limit))
+        for atom, limit in sorted(limits.items()):
+            x = affine.emit(b, Poly([((atom,), 1)]) + limit, self.__getitem__, INT)
+            yield b(ops.le, b.convert(x, U64), 2 * limit)

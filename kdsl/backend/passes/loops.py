@@ -1,0 +1,118 @@
+"""Puts loops in the form that the later passes know: counted, with no second counter."""
+
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.dead import remove_dead_code
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.fold import Folder
+from kdsl.backend.passes.rewrite import HotRewriter, carried, defined_in, hot, inside
+from kdsl.ir import ops
+from kdsl.ir.nodes import FALSE, Const, Function, Op, Value, const
+from kdsl.ir.opkind import Effect
+from kdsl.ir.types import INT
+
+_FEW_TRIPS, _SMALL_WHEN_UNROLLED = 8, 160
+_DEEPEST_NEST = 4
+
+
+def normalise_loops(function: Function, context: Context) -> Function:
+    for _ in range(_DEEPEST_NEST):  # a counter that runs through a nest comes out a level a time
+        normaliser = _Normaliser(Folder(context))
+        if not any(map(normaliser.applies, hot(function.body))):
+            break
+        function = remove_dead_code(normaliser.function(function))
+    return function
+
+
+def _steps(loop: Op) -> dict[Value, Value]:
+    """The carried integers that move by the same amount on every trip, and the op that moves each."""
+    candidates = {
+        param: following
+        for _, param, following, _ in carried(loop)
+        if following.kind in (ops.add, ops.sub) and param.type.is_int and param.type.lanes == 1
+        if param in following.args[: 2 if following.kind is ops.add else 1]
+    }
+    variant = defined_in(loop) if candidates else set()
+    return {p: x for p, x in candidates.items() if sum(y in variant for y in x.args) == 1}
+
+
+def _counting_test(loop: Op) -> tuple[Value, Value, int] | None:
+    """For `while i < n: ...; i += step` and its mirror image: `(i, n, step)`."""
+    test = loop.regions[0]
+    (condition,) = test.results
+    if (
+        loop.attrs
+        or condition.kind is not ops.lt
+        or any(op.effect > Effect.PURE for op in test.ops)
+    ):
+        return None
+    for param, following in _steps(loop).items():
+        step = following.args[1]
+        if param.type is INT and following.kind is ops.add and isinstance(step, Const):
+            own, limit = condition.args if step.number > 0 else condition.args[::-1]
+            if own is param and abs(step.number) == 1 and limit not in defined_in(loop):
+                return param, limit, step.number
+    return None
+
+
+class _Normaliser(HotRewriter):
+    b: Folder
+
+    def applies(self, op: Op) -> bool:
+        if op.kind is ops.while_:
+            return bool(_counting_test(op))
+        return op.kind is ops.for_ and bool(
+            _steps(op) or any(map(self.unrolls, hot(op.regions[0])))
+        )
+
+    def unrolls(self, op: Op) -> bool:
+        """A short inner loop is better as straight code, in which the outer one can be vectorised."""
+        if op.kind is not ops.for_ or not isinstance(trips := op.args[0], Const):
+            return False
+        if not self.b.machine.wide_vectors or trips.number > _FEW_TRIPS:
+            return False
+        code = list(inside(op))
+        plain = not any(x.kind in ops.LOOPS or "partial" in x.attrs for x in code)
+        small = trips.number * len(code) <= _SMALL_WHEN_UNROLLED
+        return plain and small and op.regions[0].results[0] is FALSE
+
+    def visit_for(self, op: Op) -> Values:
+        b, (body,) = self.b, op.regions
+        trips, *initial = self.new(op.args)
+        if self.unrolls(op) and any(scope.repeats for scope in b.scopes):
+            b.context.verdicts.notes[op.at] = "unrolled into the loop around it"
+            values: Values = initial
+            for counter in range(op.args[0].number):  # type: ignore[attr-defined]
+                values = self.inline(body, (const(trips.type, counter), *values))[1:]
+            return values
+        if not (steps := _steps(op)):
+            return super().visit_for(op)
+
+        def after(count: Value, values: Values) -> Values:
+            closed = list(values)
+            for n, (param, start) in enumerate(zip(body.params[1:], initial, strict=True)):
+                if move := steps.get(param):
+                    step = self[move.args[move.args[0] is param]]
+                    total = b(ops.mul, b.convert(count, param.type), step)
+                    closed[n] = b(ops.add if move.kind is ops.add else ops.sub, start, total)
+            return closed
+
+        def trip(counter: Value, *values: Value) -> Values:
+            return self.inline(body, (counter, *after(counter, values)))
+
+        results = b.loop(trips, initial, trip, **self.hints(op), **op.attrs)
+        return after(trips, results) if body.results[0] is FALSE else results
+
+    def visit_while(self, op: Op) -> Values:
+        if not (counting := _counting_test(op)):
+            return super().visit_while(op)
+        b, (test, body), (param, limit, step) = self.b, op.regions, counting
+        initial = self.new(op.args)
+        start = initial[test.params.index(param)]
+        low, high = (start, self[limit]) if step > 0 else (self[limit], start)
+        trips = b(ops.sub, b(ops.max_, high, low), low)
+
+        def trip(_: Value, *values: Value) -> Values:
+            self.inline(test, values)
+            return FALSE, *self.inline(body)
+
+        return b.loop(trips, initial, trip, **self.hints(op))

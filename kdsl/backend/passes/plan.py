@@ -1,0 +1,180 @@
+"""Decides whether a loop can be vectorised, and gathers what emitting it will need."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kdsl.backend.passes.affine import Affine, Poly
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.cost import WORTH_A_BRANCH, cost
+from kdsl.backend.passes.dependence import Dependences
+from kdsl.backend.passes.divergence import dependents
+from kdsl.backend.passes.fold import Simplifier
+from kdsl.backend.passes.ranges import Facts
+from kdsl.backend.passes.recurrences import (
+    Cursor,
+    InOrder,
+    faults,
+    ordered_total,
+    recurrences,
+    takes_nan,
+)
+from kdsl.backend.passes.rewrite import inside
+from kdsl.backend.passes.steady import UNUSUAL, steady_body
+from kdsl.backend.passes.verdicts import Refusal
+from kdsl.backend.target import Vectors
+from kdsl.ir import ops
+from kdsl.ir.builder import Builder
+from kdsl.ir.nodes import FALSE, Op, Region, Value
+from kdsl.ir.opkind import Effect
+
+_LONGEST_BODY = 2500  # ops; a longer one takes more time to compile twice than vectors would save
+
+
+class Plan:
+    """Raises `Refusal` for a loop that must stay scalar."""
+
+    def __init__(self, loop: Op, outer: Affine, context: Context) -> None:
+        self.loop, self.machine = loop, context.machine
+        self.may_bail = self.machine.scalar_fallback and self.machine.vectors is Vectors.REGISTERS
+        self.screen()
+        steadying = replace(context, machine=replace(self.machine, scalar_fallback=self.may_bail))
+        self.body = body = steady_body(loop, outer, steadying)
+        self.affine = (
+            Affine(Facts(body, outer.facts), context) if body is not loop.regions[0] else outer
+        )
+        self.counter = body.params[0]
+        self.recurrences = recurrences(body, loop.args[1:])
+        seeds = [x for group in self.recurrences if group.varies for x in group.params]
+        self.varying = dependents(body, [self.counter, *seeds])
+        self.size = sum(cost(op, self.machine) for op in body.walk())
+        self.partials = [
+            op.args[0] for op in body.walk() if op.kind is ops.store and "partial" in op.attrs
+        ]
+        self.screen_recurrences()
+
+        # Every check of a strip comes before its first store, so earlier stores wait for them.
+        code = list(body.walk())
+        self.bails = self.may_bail and bool(faults(body))
+        self.last_check = (
+            next((op for op in reversed(body.ops) if _checks(op)), None) if self.bails else None
+        )
+        early = code[: _end_of(self.last_check, code)] if self.last_check else []
+        self.early = set(early)
+        self.screen_early(early)
+        self.dependences = Dependences(
+            body,
+            self.affine,
+            Simplifier(context).disjoint,
+            True,
+            lambda _, load: load in self.early,
+        )
+
+    def screen(self) -> None:
+        code = list(inside(self.loop))
+        if len(code) > _LONGEST_BODY:
+            raise Refusal("its body is too long", "split it into shorter loops")
+        if self.loop.regions[0].results[0] is not FALSE and not self.may_bail:
+            raise Refusal("it may leave early", "run every trip, and keep the first hit with `min`")
+        for op in code:
+            if op.kind is ops.alloc:
+                raise Refusal(
+                    f"line {op.at.line} makes an array on each trip", "make it before the loop"
+                )
+            if any(getattr(x.type, "lanes", 1) > 1 for x in (*op.args, *op.results)):
+                raise Refusal(f"line {op.at.line} already works on vectors")
+            if op.kind.effect > Effect.FAULTS and op.kind is not ops.store:
+                raise Refusal(f"`{op.kind}` at line {op.at.line} must happen one trip at a time")
+            if op.regions and self.machine.vectors is Vectors.DESCRIPTORS:
+                what = "a condition" if op.kind is ops.if_ else "another loop"
+                raise Refusal(
+                    f"it holds {what}, at line {op.at.line}, which no vector instruction can"
+                )
+
+    def screen_recurrences(self) -> None:
+        machine = self.machine
+        for group in self.recurrences:
+            if isinstance(group, InOrder):
+                loops = any(op.kind in ops.LOOPS for op in self.body.walk())
+                worthwhile = machine.wide_vectors and (loops or self.size >= WORTH_A_BRANCH)
+                if not worthwhile and machine.vectors is not Vectors.DESCRIPTORS:
+                    raise ordered_total(group.params[0])
+            elif isinstance(group, Cursor):
+                self.screen_cursor(group)
+            elif candidate := takes_nan(group):
+                if not self.may_bail:
+                    why = f"a NaN would replace `{group.params[0].name}`"
+                    raise Refusal(why, "put the running value first, as in `max(best, x)`")
+                b = Builder(self.loop.at)
+                self.body = Region(self.body.params, list(self.body.ops), self.body.results)
+                with b.inside(self.body):
+                    ordinary = b(ops.eq, candidate, candidate)
+                    b.emit(ops.check, ordinary, fault=UNUSUAL)
+                if candidate in self.varying:
+                    self.varying.add(ordinary)
+
+    def screen_cursor(self, cursor: Cursor) -> None:
+        for op in cursor.keeps.ops:
+            if op.kind in (ops.store, ops.index) and not cursor.derived.isdisjoint(op.args):
+                place = op.args[op.kind is ops.store]
+                step, rest = self.affine[place].split(self.affine.number(cursor.params[0]))
+                irregular = self.affine.mentions(rest, self.varying | cursor.derived)
+                packed = op.kind is ops.store and op.args[0].type.packed
+                if step != 1 or irregular or packed or not self.may_bail:
+                    raise Refusal(
+                        f"the elements kept in `{op.at.text}` cannot be stored side by side"
+                    )
+
+    def screen_early(self, early: list[Op]) -> None:
+        for op in early:
+            if op.kind in ops.LOOPS and op.effect >= Effect.WRITES:
+                why = f"the inner loop at line {op.at.line} stores before all of a trip's checks are made"
+                raise Refusal(why)
+            if op.kind is ops.while_ and "bound" not in op.attrs:
+                if any(map(_checks, early[_end_of(op, early) :])):
+                    why = f"the `while` at line {op.at.line} would run for trips past an exit or a fault"
+                    raise Refusal(why, "promise that it ends, with `kdsl.bounded`")
+
+    def stride(self, offset: Value) -> tuple[int, Poly] | None:
+        """The constant step of an integer from lane to lane, and its value without the counter's part."""
+        found = self.affine.linear(offset, self.counter, self.varying)
+        if not found or (step := found[0].constant) is None or abs(step) >= 1 << 31:
+            return None
+        return step, found[1]
+
+    def vector_values(self) -> Iterator[Value]:
+        """The varying values that will be held in vectors: addresses that step evenly are not."""
+        pending = list(self.body.results)
+        for op in self.body.walk():
+            if op.kind in (ops.load, ops.store, ops.index):
+                place = op.kind is not ops.index
+                regular = "partial" in op.attrs or self.stride(op.args[place])
+                pending += [*op.results[:place], *op.args[2 : 3 * place]]
+                if not regular and not (self.may_bail and _narrow_index(op.args[place])):
+                    pending.append(op.args[place])
+            elif op.regions or op.effect > Effect.READS:
+                pending += [
+                    *op.args[: 1 if op.kind is ops.check else None],
+                    *(x for r in op.regions for x in r.results),
+                ]
+        seen: set[Value] = set()
+        while pending:
+            if (x := pending.pop()) in self.varying and x not in seen:
+                seen.add(x)
+                yield x
+                counts = x.kind is ops.convert and x.args[0].type.is_int and self.stride(x.args[0])
+                if x.kind is not ops.load and not counts:
+                    pending += x.args
+
+
+def _narrow_index(x: Value) -> bool:
+    x = x.args[0] if x.kind is ops.index else x
+    return x.kind is ops.convert and x.args[0].type.bits <= 32
+
+
+def _checks(op: Op) -> bool:
+    return any(x.kind in (ops.index, ops.check) for x in (op, *inside(op)))
+
+
+def _end_of(op: Op, code: list[Op]) -> int:
+    """The position in a walk that follows an op and all inside it."""
+    return code.index(op) + 1 + sum(1 for _ in inside(op))

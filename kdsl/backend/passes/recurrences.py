@@ -1,0 +1,314 @@
+"""The kinds of carried value that a loop can have and still run several trips at once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kdsl.backend.passes.chains import chain, identity
+from kdsl.backend.passes.divergence import dependents
+from kdsl.backend.passes.emit import Emitter, Values
+from kdsl.backend.passes.verdicts import Refusal
+from kdsl.backend.passes.widen import Widener
+from kdsl.ir import ops
+from kdsl.ir.nodes import Const, Op, Region, Value, const
+from kdsl.ir.opkind import Effect, OpKind
+from kdsl.ir.types import I32, Type
+
+_MOST_CARRIED = 48
+
+
+@dataclass
+class Recurrence:
+    """Some carried values, by position. As it stands, it is a value that never changes.
+
+    A strip loop carries the state that `start` makes. `finish` turns that back into scalars.
+    """
+
+    body: Region
+    positions: tuple[int, ...]
+    varies = False  # whether the body sees a vector of each
+
+    @property
+    def params(self) -> list[Value]:
+        return [self.body.params[n + 1] for n in self.positions]
+
+    @property
+    def following(self) -> list[Value]:
+        return [self.body.results[n + 1] for n in self.positions]
+
+    def start(self, b: Emitter, initial: Values, lanes: int) -> Values:
+        return initial
+
+    def advance(self, strip: Widener, state: Values, number: Value) -> Values:
+        """The next state, once `strip` has run the body."""
+        return state
+
+    def finish(self, b: Emitter, initial: Values, state: Values) -> Values:
+        return state
+
+
+@dataclass
+class Reduction(Recurrence):
+    """Integers or bools, whose order of combining does not matter."""
+
+    by: OpKind
+    varies = True
+
+    def start(self, b: Emitter, initial: Values, lanes: int) -> Values:
+        t = initial[0].type
+        if self.by in (ops.min_, ops.max_):
+            return [b.splat(initial[0], lanes)]
+        return [const(t.vector(lanes), identity(self.by, t))]
+
+    def advance(self, strip: Widener, state: Values, number: Value) -> Values:
+        return [strip.b(ops.select, strip.mask, strip.wide(self.following[0]), state[0])]
+
+    def finish(self, b: Emitter, initial: Values, state: Values) -> Values:
+        total = b(ops.reduce, state[0], by=self.by)
+        return [total if self.by in (ops.min_, ops.max_) else b(self.by, initial[0], total)]
+
+
+@dataclass
+class InOrder(Recurrence):
+    """A float total in the source's order: only the terms are worked out side by side."""
+
+    def advance(self, strip: Widener, state: Values, number: Value) -> Values:
+        (following,), (param,) = self.following, self.params
+        terms = [strip.wide(x) for x in following.args if x is not param]
+        return [strip.b(ops.accumulate, state[0], *terms, by=following.kind)]
+
+
+@dataclass
+class Cursor(Recurrence):
+    """The `n` of `if ...: out[n] = x; n += 1`. `keeps` is the arm that does so."""
+
+    keeps: Region
+    derived: set[Value]
+
+
+class Test(NamedTuple):
+    """`kind(*args) == holds`; with no kind, the one operand is the condition itself."""
+
+    kind: OpKind | None
+    args: tuple[Value, ...]
+    holds: bool = True
+
+
+@dataclass
+class Selection(Recurrence):
+    """Values that some trips replace: an extreme with what goes along with it, or the last found.
+
+    Each lane runs the source's own rule, and remembers the strip in which it last took a value.
+    """
+
+    tests: tuple[Test, ...]
+    candidates: list[Value]
+    key: int | None = None  # which of the values is compared
+    by: OpKind = ops.max_
+    first_wins: bool = False
+    varies = True
+
+    def start(self, b: Emitter, initial: Values, lanes: int) -> Values:
+        return [*(b.splat(x, lanes) for x in initial), const(I32.vector(lanes), -1)]
+
+    def takes(self, b: Emitter, value: Callable[[Value], Value]) -> list[Value]:
+        conditions = [
+            b(t.kind, *map(value, t.args)) if t.kind else value(t.args[0]) for t in self.tests
+        ]
+        return [b(ops.eq, x, test.holds) for x, test in zip(conditions, self.tests, strict=True)]
+
+    def advance(self, strip: Widener, state: Values, number: Value) -> Values:
+        b = strip.b
+        taken = b.all(strip.mask, *self.takes(b, strip.wide))
+        offers = [*map(strip.wide, self.candidates), b.splat(b.convert(number, I32), strip.lanes)]
+        return [b(ops.select, taken, new, old) for new, old in zip(offers, state, strict=True)]
+
+    def finish(self, b: Emitter, initial: Values, state: Values) -> Values:
+        *values, when = state
+        lanes, best = when.type.lanes, None
+        running = took = b(ops.le, 0, when)
+        if self.key is not None:
+            keys = b(ops.select, took, values[self.key], self.worst(values[self.key].type))
+            best = b(ops.reduce, keys, by=self.by)
+            running = b(ops.and_, took, b(ops.eq, keys, b.splat(best, lanes)))
+
+        def winner() -> Values:
+            left, earliest = running, ops.min_ if self.first_wins else ops.max_
+            for order in when, const(when.type, np.arange(lanes)):
+                field = b(ops.select, left, order, identity(earliest, I32))
+                lane = b(ops.reduce, field, by=earliest)
+                left = b(ops.eq, field, b.splat(lane, lanes))
+            return [b(ops.extract, x, lane) for x in values]
+
+        def found() -> Values:
+            if best is None or len(values) > 1 or not b.machine.branches_on_lanes:  # type: ignore[attr-defined]
+                return winner()
+            return b.branch(b(ops.eq, best, 0), winner, lambda: [best])  # only zeros tie unequally
+
+        if not b.machine.branches_on_lanes:  # type: ignore[attr-defined]
+            pairs = zip(found(), initial, strict=True)
+            return [b(ops.select, b.any_lane(took), new, old) for new, old in pairs]
+        return b.branch(b.any_lane(took), found, lambda: initial)
+
+    def worst(self, t: Type) -> float:
+        if not t.format:
+            return identity(self.by, t)
+        reach = math.inf if t.format.has_infinity else t.format.largest
+        return reach if self.by is ops.min_ else -reach
+
+
+def recurrences(body: Region, initial: Values) -> list[Recurrence]:
+    """Account for every carried value of a `for`, or raise `Refusal`."""
+    params, following = body.params[1:], body.results[1:]
+    if len(params) > _MOST_CARRIED:
+        raise Refusal("it carries too many variables from trip to trip")
+    found: list[Recurrence] = []
+    rest = []
+    for n, param in enumerate(params):
+        if following[n] is param or (isinstance(initial[n], Const) and following[n] is initial[n]):
+            found.append(Recurrence(body, (n,)))
+        elif not isinstance(param.type, Type) or param.type.lanes > 1:
+            raise _carried(param)
+        elif (total := chain(body, n)) and not param.type.is_float:
+            found.append(Reduction(body, (n,), total.by))
+        elif total and total.by in (ops.add, ops.mul):
+            if param not in following[n].args or following[n].kind not in (
+                ops.add,
+                ops.mul,
+                ops.fma,
+            ):
+                raise ordered_total(param)
+            found.append(InOrder(body, (n,)))
+        elif cursor := _cursor(body, n):
+            found.append(cursor)
+        else:
+            rest.append(n)
+    return found + _selections(body, rest)
+
+
+def _name(param: Value) -> str:
+    return f"`{param.name}`" if param.name else "a value"
+
+
+def _carried(param: Value) -> Refusal:
+    why = f"{_name(param)} is carried from each trip to the next, and is not a reduction"
+    return Refusal(why, "compute it from the loop's index, or loop innermost over another axis")
+
+
+def ordered_total(param: Value) -> Refusal:
+    why = f"the float total {_name(param)} must be accumulated in order"
+    return Refusal(why, "pass reorder=True to allow another order")
+
+
+def _cursor(body: Region, position: int) -> Cursor | None:
+    param, x, region = body.params[position + 1], body.results[position + 1], body
+    while x.op and x.kind is ops.if_ and x.op in region.ops:
+        arms = [(arm, arm.results[x.op.results.index(x)]) for arm in x.op.regions]
+        if len(moving := [arm for arm in arms if arm[1] is not param]) != 1:
+            return None
+        ((region, x),) = moving
+    if region is body or x.kind is not ops.add or x.args != (param, const(param.type, 1)):
+        return None
+    derived, stores = dependents(body, [param]), False
+    for op in body.walk():
+        used = [n for n, operand in enumerate(op.args) if operand in derived]
+        if (
+            op.kind in (ops.store, ops.index)
+            and used == [op.kind is ops.store]
+            and op in region.ops
+        ):
+            stores |= op.kind is ops.store
+        elif used and op.kind not in (ops.add, ops.convert):
+            return None
+    others = (x for n, x in enumerate(body.results) if n != position + 1)
+    return (
+        Cursor(body, (position,), region, derived)
+        if stores and derived.isdisjoint(others)
+        else None
+    )
+
+
+def _conjuncts(condition: Value, holds: bool) -> list[Test]:
+    if condition.kind is ops.not_:
+        return _conjuncts(condition.args[0], not holds)
+    if condition.kind is (ops.and_ if holds else ops.or_):
+        return [test for x in condition.args for test in _conjuncts(x, holds)]
+    if condition.kind in (ops.lt, ops.le):
+        if holds or condition.args[0].type.is_float:
+            return [Test(condition.kind, condition.args, holds)]
+        return [Test(ops.le if condition.kind is ops.lt else ops.lt, condition.args[::-1])]
+    return [Test(None, (condition,), holds)]
+
+
+def _update(x: Value, param: Value) -> tuple[list[Test], Value]:
+    """`x` as: this candidate if all these tests pass, and otherwise `param`."""
+    if x.kind is ops.select and param in x.args[1:]:
+        holds = x.args[2] is param
+        tests, candidate = _update(x.args[1 if holds else 2], param)
+        return _conjuncts(x.args[0], holds) + tests, candidate
+    if x.kind in (ops.min_, ops.max_) and param in x.args:
+        candidate = x.args[x.args[0] is param]
+        worse, better = (param, candidate) if x.kind is ops.max_ else (candidate, param)
+        if x.args[0] is param:
+            return [Test(ops.lt, (worse, better))], candidate
+        if param.type.is_float:
+            return [Test(ops.lt, (better, worse), False)], candidate
+        return [Test(ops.le, (worse, better))], candidate
+    return [], x
+
+
+def _selections(body: Region, positions: list[int]) -> list[Recurrence]:
+    params = [body.params[n + 1] for n in positions]
+    if not params:
+        return []
+    tainted = dependents(body, params)
+    if culprit := _observed(body, positions, tainted):
+        raise _carried(next(p for p in params if culprit in dependents(body, [p])))
+    groups: dict[frozenset[Test], Selection] = {}
+    for n, param in zip(positions, params, strict=True):
+        tests, candidate = _update(body.results[n + 1], param)
+        if candidate in tainted:
+            raise _carried(param)
+        group = groups.setdefault(frozenset(tests), Selection(body, (), tuple(tests), []))
+        group.positions += (n,)
+        group.candidates.append(candidate)
+    for group in groups.values():
+        for test in group.tests:
+            if not tainted.isdisjoint(test.args):
+                _set_key(group, test)
+    return list(groups.values())
+
+
+def _observed(body: Region, positions: list[int], tainted: set[Value]) -> Value | None:
+    """A value from `tainted` that something besides these carried values depends on."""
+    others = [x for n, x in enumerate(body.results) if n - 1 not in positions]
+    watchers = (x for op in body.walk() if op.effect > Effect.PURE or op.regions for x in op.args)
+    return next((x for x in (*others, *watchers) if x in tainted), None)
+
+
+def _set_key(group: Selection, test: Test) -> None:
+    pairs = list(zip(group.params, group.candidates, strict=True))
+    keys = [n for n, pair in enumerate(pairs) if test.args in (pair, pair[::-1])]
+    if group.key is not None or not keys:
+        raise _carried(group.params[0])
+    group.key = keys[0]
+    group.by = ops.max_ if (test.args == pairs[group.key]) == test.holds else ops.min_
+    group.first_wins = (test.kind is ops.lt) == test.holds
+
+
+def takes_nan(group: Recurrence) -> Value | None:
+    """The candidate of a selection that a NaN would win, as in `best = max(x, best)`."""
+    if isinstance(group, Selection) and group.key is not None:
+        key = group.params[group.key]
+        if any(key in test.args and not test.holds for test in group.tests):
+            return group.candidates[group.key]
+    return None
+
+
+def faults(region: Region) -> list[Op]:
+    return [op for op in region.walk() if op.kind in (ops.index, ops.check)]

@@ -1,0 +1,168 @@
+"""A pass is a copy with differences: one sweep that emits a new function from the old."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from kdsl.backend.passes.emit import Emitter, Values, Writes
+from kdsl.ir import ops
+from kdsl.ir.nodes import FALSE, Function, Op, Region, Value
+from kdsl.ir.opkind import Effect
+from kdsl.ir.types import Buffer
+
+
+def carried(loop: Op) -> Iterator[tuple[Value, Value, Value, Value]]:
+    """For each carried value: initial, the region's parameter, the next, and the result."""
+    skip = loop.kind is ops.for_
+    params, following = loop.regions[0].params[skip:], loop.regions[-1].results[skip:]
+    return zip(loop.args[skip:], params, following, loop.results, strict=True)
+
+
+def inside(op: Op) -> Iterator[Op]:
+    for region in op.regions:
+        yield from region.walk()
+
+
+def defined_in(loop: Op) -> set[Value]:
+    values = {x for region in loop.regions for x in region.params}
+    for op in inside(loop):
+        values.update(op.results)
+        for region in op.regions:
+            values.update(region.params)
+    return values
+
+
+def written_buffers(op: Op) -> Iterator[Value]:
+    if op.kind.effect >= Effect.WRITES:
+        yield from (x for x in op.args if isinstance(x.type, Buffer))
+
+
+class Rewriter:
+    """Copies code through a builder. Subclasses override `visit`, or its cases."""
+
+    def __init__(self, builder: Emitter, known: dict[Value, Value] | None = None) -> None:
+        self.b = builder
+        self.map: dict[Value, Value] = {} if known is None else known
+
+    def __getitem__(self, old: Value) -> Value:
+        return self.map.get(old, old)
+
+    def new(self, old: Iterable[Value]) -> list[Value]:
+        get = self.map.get
+        return [get(x, x) for x in old]
+
+    def bind(self, old: Values, new: Values) -> None:
+        for before, after in zip(old, new, strict=True):
+            self.map[before] = after
+            if before.name and after.op:
+                after.name = after.name or before.name
+
+    def function(self, function: Function) -> Function:
+        body = self.b.current
+        body.params = tuple(self.new(function.body.params))
+        self.b.at = function.interface.at
+        body.results = tuple(self.inline(function.body, body.params))
+        return replace(function, body=body)
+
+    def inline(self, region: Region, arguments: Values = ()) -> Values:
+        """Copy a region's ops to where the builder is, and give its results."""
+        self.bind(region.params, arguments)
+        at = self.b.at
+        for op in region.ops:
+            self.b.at = op.at if op.at.line else at
+            self.bind(op.results, self.visit(op))
+        self.b.at = at
+        return self.new(region.results)
+
+    def visit(self, op: Op) -> Values:
+        if not op.regions:
+            return self.b.make(op.kind, tuple(self.new(op.args)), op.attrs)
+        if op.kind is ops.if_:
+            return self.visit_if(op)
+        return self.visit_for(op) if op.kind is ops.for_ else self.visit_while(op)
+
+    def visit_if(self, op: Op) -> Values:
+        then, otherwise = op.regions
+        return self.b.branch(
+            self[op.args[0]], lambda: self.inline(then), lambda: self.inline(otherwise), **op.attrs
+        )
+
+    def visit_for(self, op: Op) -> Values:
+        trips, *initial = self.new(op.args)
+        return self.trips_of(op, trips, initial)
+
+    def trips_of(
+        self, loop: Op, trips: Value, initial: Values, first: Value | None = None, **attrs: object
+    ) -> Values:
+        """A copy of a `for` that runs `trips` of its trips, from the one numbered `first`."""
+        (body,) = loop.regions
+
+        def trip(counter: Value, *values: Value) -> Values:
+            self.name(body.params, (counter, *values))
+            number = counter if first is None else self.b(ops.add, counter, first)
+            return self.inline(body, (number, *self.steady(loop, values)))
+
+        return self.b.loop(trips, initial, trip, **(self.hints(loop) | loop.attrs | attrs))
+
+    def visit_while(self, op: Op) -> Values:
+        test, body = op.regions
+
+        def holds(*values: Value) -> Value:
+            self.name(test.params, values)
+            return self.inline(test, values)[0]
+
+        initial, hints = self.new(op.args), self.hints(op)
+        return self.b.repeat(initial, holds, lambda *_: self.inline(body), **hints, **op.attrs)
+
+    def steady(self, loop: Op, values: Values) -> Values:
+        """The carried values as a trip sees them: a flag that stops the loop is still false."""
+        stop = loop.regions[0].results[0]
+        return [
+            FALSE if initial is FALSE and following is stop else value
+            for value, (initial, _, following, _) in zip(values, carried(loop), strict=True)
+        ]
+
+    @staticmethod
+    def name(old: Values, new: Values) -> None:
+        for before, after in zip(old, new, strict=True):
+            after.name = before.name
+
+    def hints(self, loop: Op) -> dict[str, object]:
+        """What the builder should know of a loop before it sees the body."""
+        if loop.effect < Effect.WRITES:
+            return {"writes": ()}
+        timed = loop.effect is Effect.PINNED and any(op.kind is ops.cycles for op in inside(loop))
+        return {"writes": self.writes(loop), "sealed": timed}
+
+    def writes(self, loop: Op) -> Writes:
+        buffers = {x for op in inside(loop) for x in written_buffers(op)}
+        if all(x.op is None and x in self.map and self[x] is x for x in buffers):
+            return buffers  # the function's parameters
+        local = buffers & defined_in(loop)
+        if any(x.kind is not ops.alloc for x in local):
+            return None
+        return set(self.new(buffers - local))
+
+
+class HotRewriter(Rewriter):
+    """Copies the code marked `cold` as it is, so that a subclass sees only the rest."""
+
+    def visit(self, op: Op) -> Values:
+        if "cold" not in op.attrs:
+            return super().visit(op)
+        plain = Rewriter(self.b, self.map)
+        if op.kind is not ops.if_:
+            return plain.visit(op)
+        then, otherwise = op.regions
+        return self.b.branch(
+            self[op.args[0]], lambda: self.inline(then), lambda: plain.inline(otherwise), **op.attrs
+        )
+
+
+def hot(region: Region) -> Iterator[Op]:
+    """As `Region.walk`, without the cold code."""
+    for op in region.ops:
+        cold = "cold" in op.attrs
+        if not cold or op.kind is ops.if_:
+            yield op
+            for inner in op.regions[: 1 if cold else None]:
+                yield from hot(inner)

@@ -1,0 +1,135 @@
+"""Simplification: the optimising builder's work, and what ranges and loop shapes add to it."""
+
+from collections.abc import Callable
+
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.dead import remove_dead_code
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.fold import Folder
+from kdsl.backend.passes.intervals import Range
+from kdsl.backend.passes.ranges import Facts, is_integral
+from kdsl.backend.passes.rewrite import Rewriter, carried
+from kdsl.ir import ops
+from kdsl.ir.nodes import Const, Function, Op, Value, const
+from kdsl.ir.opkind import Effect, OpKind
+
+
+def tidy(function: Function, context: Context) -> Function:
+    """Constants, common subexpressions, invariants and dead code."""
+    return remove_dead_code(_Tidier(Folder(context)).function(function))
+
+
+def simplify(function: Function, context: Context) -> Function:
+    """As `tidy`, with the rules that need ranges."""
+    return remove_dead_code(_Sharpener(Folder(context), Facts(function.body)).function(function))
+
+
+class _Tidier(Rewriter):
+    def __init__(self, builder: Folder) -> None:
+        super().__init__(builder)
+        self.fixed: dict[Value, Value] = {}  # carried values that never change
+
+    def visit(self, op: Op) -> Values:
+        if op.kind not in ops.LOOPS:
+            return super().visit(op)
+        rows = list(carried(op))
+        fixed = [following in (param, initial) for initial, param, following, _ in rows]
+        for (initial, param, _, _), constant in zip(rows, fixed, strict=True):
+            if constant:
+                self.fixed[param] = self[initial]
+        results = super().visit(op)
+        return [
+            self.fixed[row[1]] if c else x for row, c, x in zip(rows, fixed, results, strict=True)
+        ]
+
+    def bind(self, old: Values, new: Values) -> None:
+        if self.fixed:
+            new = [self.fixed.get(before, after) for before, after in zip(old, new, strict=True)]
+        super().bind(old, new)
+
+
+RangeRule = Callable[..., Value | Values | None]
+_RANGE_RULES: dict[OpKind, RangeRule] = {}
+
+
+def _given_ranges(*kinds: OpKind) -> Callable[[RangeRule], RangeRule]:
+    """A rule takes the builder, the op, its new operands, and then their ranges."""
+
+    def register(rule: RangeRule) -> RangeRule:
+        _RANGE_RULES.update(dict.fromkeys(kinds, rule))
+        return rule
+
+    return register
+
+
+class _Sharpener(_Tidier):
+    b: Folder
+
+    def __init__(self, builder: Folder, facts: Facts) -> None:
+        super().__init__(builder)
+        self.facts = facts
+
+    def visit(self, op: Op) -> Values:
+        if len(op.results) == 1 and op.effect is Effect.PURE and not op.regions:
+            low, high, _ = self.facts[op.result]
+            if low == high and is_integral(op.result):
+                return (const(op.result.type, low),)
+        rule = _RANGE_RULES.get(op.kind)
+        if rule and op.args[0].type.is_int and "masked" not in op.attrs:
+            args, ranges = self.new(op.args), self.facts.operands[op]
+            if (result := self.b.attempt(rule, self.b, op, args, *ranges)) is not None:
+                return (result,) if isinstance(result, Value) else result
+        return super().visit(op)
+
+
+@_given_ranges(ops.and_)
+def _mask_that_clears_nothing(b: Folder, op: Op, args: Values, x: Range, y: Range) -> Value | None:
+    return args[0] if y.low == y.high and not x.bits & ~y.low else None
+
+
+@_given_ranges(ops.abs_)
+def _abs_of_known_sign(b: Folder, op: Op, args: Values, x: Range) -> Value | None:
+    return args[0] if x.low >= 0 else b(ops.neg, args[0]) if x.high <= 0 else None
+
+
+@_given_ranges(ops.min_, ops.max_)
+def _extreme_of_ordered(b: Folder, op: Op, args: Values, x: Range, y: Range) -> Value | None:
+    if x.high <= y.low or y.high <= x.low:
+        return args[(x.high <= y.low) == (op.kind is ops.max_)]
+    return None
+
+
+@_given_ranges(ops.shl, ops.shr)
+def _shift_within_width(b: Folder, op: Op, args: Values, x: Range, n: Range) -> Value | None:
+    if n.low >= 0 and n.high < args[0].type.bits and not isinstance(args[1], Const):
+        return b(op.kind, *args, in_range=True)
+    return None
+
+
+@_given_ranges(ops.ctz, ops.clz)
+def _count_of_nonzero(b: Folder, op: Op, args: Values, x: Range) -> Value | None:
+    return None if x.holds(0) else b(op.kind, *args, nonzero=True)
+
+
+@_given_ranges(ops.floordiv, ops.mod)
+def _division_of_naturals(b: Folder, op: Op, args: Values, x: Range, y: Range) -> Value | None:
+    """Unsigned division needs no correction towards minus infinity."""
+    t = args[0].type
+    if x.low >= 0 and x.high < y.low:
+        return args[0] if op.kind is ops.mod else const(t, 0)
+    if t.signed and not t.weak and x.low >= 0 and y.low >= 0:
+        return b.convert(b(op.kind, *(b.convert(operand, t.unsigned) for operand in args)), t)
+    return None
+
+
+@_given_ranges(ops.index)
+def _index_of_known_sign(
+    b: Folder, op: Op, args: Values, i: Range, n: Range, *_: Range
+) -> Value | None:
+    if i.high < 0 and -i.low <= n.low:
+        return b(ops.add, args[0], args[1])
+    if i.low < 0:
+        return None
+    if i.high >= n.low:
+        b.emit(ops.index, *args, **op.attrs | {"wraps": False})
+    return args[0]

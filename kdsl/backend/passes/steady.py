@@ -1,0 +1,123 @@
+"""A loop's body as it runs on an ordinary trip: one that does not leave, fault or go cold.
+
+Each way of not being ordinary becomes a `check`. A strip that fails one is run again by scalar code.
+"""
+
+from collections.abc import Collection
+
+from kdsl.backend.passes.affine import Affine
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.dead import without_dead_code
+from kdsl.backend.passes.divergence import dependents
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.fold import Simplifier
+from kdsl.backend.passes.rewrite import Rewriter, carried
+from kdsl.ir import ops
+from kdsl.ir.errors import Fault
+from kdsl.ir.nodes import FALSE, TRUE, Const, Op, Region, Value, const
+from kdsl.ir.opkind import Effect
+from kdsl.ir.types import BOOL
+
+UNUSUAL = Fault(AssertionError, "a strip's trip was not an ordinary one")
+
+
+def steady_body(loop: Op, affine: Affine, context: Context) -> Region:
+    (body,) = loop.regions
+    assumed: dict[Value, bool] = {}
+    _assume(body.results[0], False, assumed)
+    for _, param, following, _ in carried(loop):
+        for nan_test in _nan_tests(following, param):
+            _assume(nan_test, False, assumed)
+    if not assumed and all(op.kind.effect is not Effect.FAULTS for op in body.walk()):
+        return body
+    steadier = _Steadier(context, affine, assumed, dependents(body, body.params) - {*body.params})
+    region = steadier.b.current
+    region.params = body.params
+    steadier.b.at = loop.at
+    for x in assumed:
+        if x not in steadier.computed(body):
+            steadier.expect(x, x)
+    arguments = [steadier.map.get(x, x) for x in body.params]
+    region.results = (FALSE, *steadier.inline(body, arguments)[1:])
+    return without_dead_code(region)
+
+
+def _assume(x: Value, truth: bool, assumed: dict[Value, bool]) -> None:
+    """Trace an assumption back to the conditions that decide it."""
+    if isinstance(x, Const) and x.number is truth:
+        return
+    if x.kind is ops.not_:
+        _assume(x.args[0], not truth, assumed)
+    elif x.kind is (ops.and_ if truth else ops.or_):
+        for operand in x.args:
+            _assume(operand, truth, assumed)
+    elif x.op and x.kind is ops.if_:
+        arms = [region.results[x.op.results.index(x)] for region in x.op.regions]
+        contrary = FALSE if truth else TRUE
+        if contrary in arms:
+            _assume(x.args[0], arms[0] is not contrary, assumed)
+            _assume(arms[arms[0] is contrary], truth, assumed)
+    assumed[x] = truth
+
+
+def _nan_tests(following: Value, param: Value) -> list[Value]:
+    """Where an extreme has to look out for NaN, as `np.max` does, NaN is not ordinary."""
+    if following.kind is not ops.select or param not in following.args[1:]:
+        return []
+    condition = following.args[0]
+    tests = condition.args if condition.kind is ops.or_ else ()
+    return [x for x in tests if x.kind is ops.ne and x.args[0] is x.args[1]]
+
+
+class _Steadier(Rewriter):
+    def __init__(
+        self,
+        context: Context,
+        affine: Affine,
+        assumed: dict[Value, bool],
+        irregular: Collection[Value],
+    ) -> None:
+        super().__init__(Simplifier(context))
+        self.affine, self.assumed, self.irregular = affine, assumed, irregular
+        self.may_bail = context.machine.scalar_fallback
+        self.guarded = False  # inside an inner guard, which only the running lanes have passed
+
+    @staticmethod
+    def computed(body: Region) -> set[Value]:
+        return {x for op in body.walk() for x in op.results}
+
+    def expect(self, old: Value, new: Value) -> None:
+        truth = self.assumed[old]
+        self.b.emit(ops.check, self.b(ops.eq, new, truth), fault=UNUSUAL)
+        self.map[old] = const(BOOL, truth)
+
+    def bind(self, old: Values, new: Values) -> None:
+        super().bind(old, new)
+        for before, after in zip(old, new, strict=True):
+            if before in self.assumed and before.op:
+                self.expect(before, after)
+
+    def visit(self, op: Op) -> Values:
+        b = self.b
+        if op.kind is ops.load and self.guarded:
+            return b.emit(
+                ops.load, *self.new(op.args), **{k: v for k, v in op.attrs.items() if k != "safe"}
+            )
+        if not self.may_bail:
+            return super().visit(op)
+        if op.kind is ops.if_ and "cold" in op.attrs:
+            b.emit(ops.check, self[op.args[0]], fault=UNUSUAL)
+            outer, self.guarded = self.guarded, True
+            results = self.inline(op.regions[0])
+            self.guarded = outer
+            return results
+        if op.kind is ops.index and not self.affine.mentions(
+            self.affine[op.args[0]], self.irregular
+        ):
+            # An index that steps evenly wraps at one place at most, so that is not ordinary either.
+            i, n = self.new(op.args[:2])
+            known = self.affine.facts[op.args[0]]
+            i = b(ops.add, i, n) if known.low < 0 and known.high <= 0 else i
+            b.emit(ops.index, i, n, fault=UNUSUAL, wraps=False)
+            return (i,)
+        return super().visit(op)

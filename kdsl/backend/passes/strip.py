@@ -1,0 +1,184 @@
+"""Emits one strip of a vectorised loop: its memory accesses, its checks and its carried values."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from kdsl.backend.passes.affine import Poly
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.fold import Simplifier
+from kdsl.backend.passes.plan import Plan
+from kdsl.backend.passes.recurrences import Cursor
+from kdsl.backend.passes.reorder import PARTIALS
+from kdsl.backend.passes.rewrite import inside
+from kdsl.backend.passes.widen import Widener
+from kdsl.ir import ops
+from kdsl.ir.nodes import Op, Region, Value, const
+from kdsl.ir.opkind import Effect
+from kdsl.ir.types import I32, U32
+
+
+class Strip(Widener):
+    """Trips `first` to `first + lanes - 1`. `partials` holds the partial totals kept in registers."""
+
+    def __init__(
+        self, builder: Simplifier, plan: Plan, lanes: int, first: Value, known: dict[Value, Value]
+    ) -> None:
+        super().__init__(builder, plan.body, lanes, plan.varying, known)
+        self.plan, self.first = plan, first
+        self.partials: dict[Value, Value] = {}
+        self.waiting: list[Callable[[], object]] = []
+        self.cursors = [group for group in plan.recurrences if isinstance(group, Cursor)]
+        self.kept: dict[Region, Value] = {}  # the mask of each arm that moves a cursor
+        self.lane_numbers = const(first.type.vector(lanes), np.arange(lanes))
+
+    def run(self, states: list[Values], number: Value) -> list[Values]:
+        """From each recurrence's state to its next."""
+        b, plan = self.b, self.plan
+        arguments = [
+            b(ops.add, b.splat(self.first, self.lanes), self.lane_numbers),
+            *plan.body.params[1:],
+        ]
+        for group, state in zip(plan.recurrences, states, strict=True):
+            for position, value in zip(group.positions, state, strict=False):
+                arguments[position + 1] = value
+        self.inline(plan.body, arguments)
+        return [
+            [b(ops.add, state[0], b(ops.count, self.kept[group.keeps], to=state[0].type))]
+            if isinstance(group, Cursor)
+            else group.advance(self, state, number)
+            for group, state in zip(plan.recurrences, states, strict=True)
+        ]
+
+    def inline(self, region: Region, arguments: Values = ()) -> Values:
+        self.kept[region] = self.mask
+        return super().inline(region, arguments)
+
+    def visit(self, op: Op) -> Values:
+        results = super().visit(op)
+        if op is self.plan.last_check:
+            for store in self.waiting:
+                store()
+        return results
+
+    def must_flatten(self, op: Op) -> bool:
+        if op in self.plan.early and op.effect >= Effect.WRITES:
+            return True
+        return any(c.keeps in x.regions for c in self.cursors for x in (op, *inside(op)))
+
+    def at_lane(self, lane: int, stride: int, base: Poly, like: Value) -> Value:
+        affine, counter = self.plan.affine, self.plan.counter
+        poly = base + (affine.atom(counter) + lane) * stride
+        return affine.emit(
+            self.b, poly, lambda x: self.first if x is counter else self[x], like.type
+        )
+
+    # Memory
+
+    def place(self, op: Op) -> tuple[Value, dict[str, int]]:
+        """An access's offset and attributes: a scalar and a stride, or else a vector of offsets."""
+        if "partial" in op.attrs:
+            return self.b(ops.and_, self.first, PARTIALS - 1), {"stride": 1}
+        offset = op.args[1]
+        if (found := self.plan.stride(offset)) and found[0]:
+            return self.at_lane(0, *found, offset), {"stride": found[0]}
+        return self.wide(offset), {}
+
+    def load(self, op: Op) -> Value:
+        if op.args[0] in self.partials:
+            return self.partials[op.args[0]]
+        if op.args[1] not in self.varying:
+            return super().load(op)
+        offset, attrs = self.place(op)
+        mask = self.everywhere if op.attrs.get("safe") else self.mask
+        return self.b(
+            ops.load,
+            self[op.args[0]],
+            offset,
+            mask,
+            **attrs | ({"lanes": self.lanes} if attrs else {}),
+        )
+
+    def store(self, op: Op) -> None:
+        buffer, value = self[op.args[0]], self.wide(op.args[2])
+        if op.args[0] in self.partials:
+            self.partials[op.args[0]] = value
+            return
+        if self.moves_with_cursor(op.args[1]):
+            store = partial(
+                self.b.emit, ops.compress_store, buffer, self[op.args[1]], value, self.mask
+            )
+        else:
+            offset, attrs = self.place(op)
+            store = partial(self.b.emit, ops.store, buffer, offset, value, self.mask, **attrs)
+        if op in self.plan.early:
+            self.waiting.append(partial(self.at_position, op, store))
+        else:
+            store()
+
+    def at_position(self, op: Op, emit: Callable[[], object]) -> None:
+        self.b.at = op.at
+        emit()
+
+    def moves_with_cursor(self, x: Value) -> bool:
+        return any(x in cursor.derived for cursor in self.cursors)
+
+    # Checks
+
+    def effect(self, op: Op) -> Values:
+        if op.kind is ops.store:
+            self.store(op)
+            return ()
+        if not self.plan.may_bail:
+            return super().effect(op)
+        if op.kind is ops.index:
+            return (self.index(op),)
+        self.bail_unless(self[op.args[0]])
+        return ()
+
+    def bail_unless(self, ok: Value) -> None:
+        b = self.b
+        failing = b(ops.and_, self.mask, b.splat(b(ops.not_, ok), self.lanes))
+        b.emit(ops.bail, b.any_lane(failing))
+
+    def index(self, op: Op) -> Value:
+        b, (old, extent) = self.b, op.args[:2]
+        i, n = self.new(op.args[:2])
+        if op.attrs.get("wraps") is False and extent not in self.varying:
+            if self.moves_with_cursor(old):
+                ends = [i, b(ops.add, i, self.lanes - 1)]
+            elif found := self.plan.stride(old):
+                ends = [self.at_lane(lane, *found, old) for lane in (0, self.lanes - 1)]
+            else:
+                ends = []
+            if ends:
+                inside_array = b.all(*(self.below(end, n) for end in ends))
+                if self.mask is self.everywhere or old not in self.varying:
+                    self.bail_unless(inside_array)
+                else:  # at an array's edge, the lanes outside it are often the idle ones
+                    b.branch(inside_array, tuple, lambda: self.check_lanes(i, n), cold=True)
+                return i
+        if op.result in self.varying:
+            i = self.wide(old)
+            if extent not in self.varying and i.kind is ops.convert and _fits_i32(i.args[0]):
+                b.emit(ops.bail, b(ops.lt, I32.limits[1], n))
+                i, n = b.convert(i.args[0], I32), b.convert(n, I32)
+            n = b.splat(n, self.lanes)
+        if op.attrs.get("wraps", True):
+            i = b(ops.select, b(ops.lt, i, 0), b(ops.add, i, n), i)
+        self.bail_unless(self.below(i, n))
+        return b.convert(i, old.type)
+
+    def check_lanes(self, i: Value, n: Value) -> Values:
+        self.bail_unless(self.below(i, self.b.splat(n, self.lanes)))
+        return ()
+
+    def below(self, i: Value, n: Value) -> Value:
+        """`0 <= i < n`, for an `n` that is not negative."""
+        unsigned = i.type.unsigned
+        return self.b(ops.lt, self.b.convert(i, unsigned), self.b.convert(n, unsigned))
+
+
+def _fits_i32(x: Value) -> bool:
+    return x.type.is_int and x.type.bits <= 32 and x.type.element is not U32

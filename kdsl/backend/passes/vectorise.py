@@ -1,0 +1,300 @@
+"""The vectoriser: picks the loops, and lays each out as strips with a tail."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
+
+from kdsl.backend.passes.affine import Affine
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.dead import remove_dead_code, without_dead_code
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.expand import Expander, Unavailable
+from kdsl.backend.passes.fold import Folder, Simplifier
+from kdsl.backend.passes.plan import Plan
+from kdsl.backend.passes.ranges import Facts
+from kdsl.backend.passes.reorder import PARTIALS
+from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, hot
+from kdsl.backend.passes.strip import Strip
+from kdsl.backend.passes.verdicts import Refusal
+from kdsl.backend.passes.width import register_lanes, strip_lanes
+from kdsl.backend.target import Vectors
+from kdsl.ir import ops
+from kdsl.ir.nodes import FALSE, TRUE, Const, Function, Op, Region, Value, const
+from kdsl.ir.types import I32
+
+_SHORT_TAIL = 8  # lanes
+_FEW_TRIPS = 8  # an inner loop this short gives way to the one around it
+
+
+def vectorise(function: Function, context: Context) -> Function:
+    plans = choose_loops(function, context)
+    for plan in plans.values():
+        for op in hot(plan.loop.regions[0]):
+            if op.kind in ops.LOOPS:
+                context.verdicts.notes[op.at] = (
+                    f"runs in each lane of the loop at line {plan.loop.at.line}"
+                )
+    if not plans:
+        return function
+    return remove_dead_code(_Vectoriser(Folder(context), plans).function(function))
+
+
+def choose_loops(function: Function, context: Context) -> dict[Op, Plan]:
+    """The innermost loop of each nest that can be vectorised. The others get their reasons."""
+    affine, verdicts, plans = Affine(Facts(function.body), context), context.verdicts, {}
+
+    def choose(region: Region) -> list[Op]:
+        chosen = []
+        for op in region.ops:
+            if "cold" in op.attrs and op.kind is not ops.if_:
+                continue
+            inner = [x for r in op.regions[: 1 if "cold" in op.attrs else None] for x in choose(r)]
+            if op.kind in ops.LOOPS and all(map(_is_short, inner)):
+                try:
+                    plans[op] = _plan(op, affine, context)
+                    verdicts.notes.pop(op.at, None)
+                    for loop in inner:
+                        del plans[loop]
+                    inner = [op]
+                except Refusal as refusal:
+                    verdicts.refusals.setdefault(op.at, refusal)
+            if op.kind in ops.LOOPS and inner and inner[0].at != op.at:
+                verdicts.notes[op.at] = (
+                    f"the loop inside it, at line {inner[0].at.line}, is vectorised"
+                )
+            chosen += inner
+        return chosen
+
+    choose(function.body)
+    for loop in plans:
+        verdicts.notes.pop(loop.at, None)
+    return plans
+
+
+def _is_short(loop: Op) -> bool:
+    return isinstance(trips := loop.args[0], Const) and trips.number < _FEW_TRIPS
+
+
+def _plan(loop: Op, affine: Affine, context: Context) -> Plan:
+    if loop.kind is ops.while_:
+        raise Refusal(
+            "a `while` has no count of trips to share among lanes", "use `for` over a `range`"
+        )
+    plan = Plan(loop, affine, context)
+    if not context.machine.wide_vectors:
+        _rehearse(plan, context)
+    return plan
+
+
+def _rehearse(plan: Plan, context: Context) -> None:
+    """On a machine with few instructions, emit the loop aside to see whether it has enough."""
+    machine, rehearsal = context.machine, _Vectoriser(Simplifier(context), {plan.loop: plan})
+    code = rehearsal.b.current
+    code.results = tuple(rehearsal.lay_out(plan)[1])
+    code = without_dead_code(code)
+    if machine.vectors is Vectors.DESCRIPTORS:
+        for op in code.walk():
+            vectors = [x for x in (*op.args, *op.results) if getattr(x.type, "lanes", 1) > 1]
+            counts = any(isinstance(x, Const) and x.number is None for x in vectors)
+            if vectors and op.kind is not ops.splat and (counts or not machine.has(op)):
+                why = f"no vector instruction does the `{op.kind}` of `{op.at.text or op.kind}`"
+                raise Refusal(why, "one operation on at most two arrays is one instruction")
+    elif machine.vectors is Vectors.REGISTERS:
+        try:
+            Rewriter(Expander(context)).inline(code)
+        except Unavailable as error:
+            raise Refusal(f"{error}, for line {error.op.at.line}") from None
+
+
+class _Vectoriser(HotRewriter):
+    b: Simplifier
+
+    def __init__(self, builder: Simplifier, plans: dict[Op, Plan]) -> None:
+        super().__init__(builder)
+        self.plans = plans
+
+    def visit_for(self, op: Op) -> Values:
+        if op not in self.plans:
+            return super().visit_for(op)
+        lanes, results = self.lay_out(self.plans[op])
+        for loop in (op, *hot(op.regions[0])):
+            if loop.kind in ops.LOOPS:
+                self.b.context.verdicts.vectorised(loop.at, lanes)
+        return results
+
+    def lay_out(self, plan: Plan) -> tuple[int, Values]:
+        b, machine = self.b, plan.machine
+        trips, *initial = self.new(plan.loop.args)
+        if machine.vectors is Vectors.DESCRIPTORS:
+            if not isinstance(trips, Const) or trips.number < 2:
+                raise Refusal("a descriptor needs a length that the shapes fix, of two or more")
+            lanes = trips.number
+        else:
+            lanes = (
+                machine.vector_bits // I32.bits
+                if machine.vectors is Vectors.LANES
+                else register_lanes(plan)
+            )
+        widest = strip_lanes(plan, lanes) if machine.wide_vectors else lanes
+        safe = plan.dependences.guard(b, self.__getitem__, b(ops.min_, trips, widest), trips)
+        if machine.wide_vectors:
+            return widest, self.with_scalar_tail(plan, trips, initial, safe, widest, lanes)
+        if safe is not TRUE or (plan.partials and lanes > PARTIALS):
+            names = " and ".join(sorted({str(x) for x in plan.dependences.accesses})[:4])
+            raise Refusal(
+                f"trips may meet in memory, through {names}", "pass arrays that do not overlap"
+            )
+        if machine.vectors is Vectors.LANES:
+            return lanes, Rewriter(b, self.map).trips_of(plan.loop, trips, initial, lanes=lanes)
+        return lanes, self.with_masked_tail(plan, trips, initial, lanes)
+
+    # One loop of strips
+
+    def strips(
+        self,
+        plan: Plan,
+        lanes: int,
+        count: Value,
+        initial: Values,
+        first_of: object,
+        tail: Value | None = None,
+    ) -> tuple[Value, Values]:
+        """Run `count` strips, and then one of `tail` trips. Gives the strips done and the carried values."""
+        b, groups = self.b, plan.recurrences
+        own = [[initial[n] for n in group.positions] for group in groups]
+        states = [group.start(b, xs, lanes) for group, xs in zip(groups, own, strict=True)]
+        in_registers = plan.partials if lanes == PARTIALS and tail is None else []
+        totals = [b(ops.load, self[memory], 0, lanes=lanes) for memory in in_registers]
+
+        def unflatten(values: Iterable[Value]) -> tuple[list[Values], Values]:
+            rest = iter(values)
+            return [list(islice(rest, len(state))) for state in states], list(rest)
+
+        def strip(number: Value, _: Value, *values: Value, active: Value | None = None) -> Values:
+            code = Strip(b, plan, lanes, first_of(number), self.map)  # type: ignore[operator]
+            before, held = unflatten(values)
+            code.partials = dict(zip(in_registers, held, strict=True))
+            if active:
+                code.mask = b(ops.lt, code.lane_numbers, b.splat(active, lanes))
+            after = [x for state in code.run(before, number) for x in state]
+            return FALSE, b(ops.add, number, 1), *after, *code.partials.values()
+
+        attrs = {"bails": True} if plan.bails else {}
+        attrs |= {k: v for k, v in plan.loop.attrs.items() if k == "apart"}
+        values = [const(count.type, 0), *(x for state in states for x in state), *totals]
+        done, *values = b.loop(count, values, strip, **self.hints(plan.loop), **attrs)
+        if tail is not None:
+            last = lambda: strip(count, done, *values, active=tail)[2:]  # noqa: E731
+            values = list(b.branch(b(ops.ne, tail, 0), last, lambda: values))
+        final, totals = unflatten(values)  # type: ignore[assignment]
+        for memory, total in zip(in_registers, totals, strict=True):
+            b.emit(ops.store, self[memory], 0, total)
+        results = list(initial)
+        for group, xs, state in zip(groups, own, final, strict=True):
+            for position, x in zip(group.positions, group.finish(b, xs, state), strict=True):
+                results[position] = x
+        return done if plan.bails else count, results
+
+    def with_masked_tail(self, plan: Plan, trips: Value, initial: Values, lanes: int) -> Values:
+        b = self.b
+        count, left = b(ops.floordiv, trips, lanes), b(ops.mod, trips, lanes)
+        tail = None if left is const(left.type, 0) else left
+        return self.strips(plan, lanes, count, initial, lambda n: b(ops.mul, n, lanes), tail)[1]
+
+    # Wide strips, then strips of one register, then scalar trips
+
+    def with_scalar_tail(
+        self, plan: Plan, trips: Value, initial: Values, safe: Value, widest: int, lanes: int
+    ) -> Values:
+        b, loop = self.b, plan.loop
+        if any(
+            len(group.start(Simplifier(b.context), [const(p.type, 0) for p in group.params], 2))
+            > len(group.params)
+            for group in plan.recurrences
+            if group.varies
+        ):
+            safe = b(
+                ops.and_, safe, b(ops.lt, trips, I32.limits[1] * lanes)
+            )  # strips are numbered in i32
+        limit, zero = b(ops.select, safe, trips, 0), const(trips.type, 0)
+        repeatable = self.repeatable(plan)
+        if repeatable is FALSE:
+            lanes = min(lanes, _SHORT_TAIL)
+        if plan.partials and plan.bails:
+            lanes = widest  # so that every strip starts on a multiple of its width
+        scalar = Rewriter(b, self.map)
+
+        def vectors(done: Value, values: Values) -> tuple[Value, Values]:
+            done, values = self.stage(plan, widest, done, limit, values)
+            if lanes < widest or repeatable is not FALSE:
+                end = b(ops.min_, limit, b(ops.add, done, widest)) if plan.bails else limit
+                done, values = self.stage(plan, lanes, done, end, values, repeatable)
+            return done, values
+
+        if not plan.bails:
+            done, values = vectors(zero, initial)
+            return scalar.trips_of(loop, b(ops.sub, trips, done), values, first=done)
+
+        def resume(_: Value, done: Value, *values: Value) -> Values:
+            """Strips until one bails; then its trips in order, which may end the loop."""
+            done, carried = vectors(done, values)
+            left = b(ops.sub, trips, done)
+            count = b(ops.select, safe, b(ops.min_, left, lanes), left)
+
+            def trip(counter: Value, _: Value, *values: Value) -> Values:
+                stop, *following = scalar.inline(
+                    loop.regions[0], (b(ops.add, counter, done), *values)
+                )
+                return stop, stop, *following
+
+            stopped, *carried = b.loop(count, [FALSE, *carried], trip, **self.hints(loop))
+            return stopped, b(ops.add, done, count), *carried
+
+        def unfinished(stopped: Value, done: Value, *_: Value) -> Value:
+            return b(ops.and_, b(ops.not_, stopped), b(ops.lt, done, trips))
+
+        return b.repeat([FALSE, zero, *initial], unfinished, resume, **self.hints(loop))[2:]
+
+    def stage(
+        self,
+        plan: Plan,
+        lanes: int,
+        done: Value,
+        end: Value,
+        initial: Values,
+        repeatable: Value = FALSE,
+    ) -> tuple[Value, Values]:
+        """As many strips as fit before `end`. If trips are repeatable, one more that steps back to fit."""
+        b = self.b
+        spare = b(
+            ops.select,
+            b(ops.and_, repeatable, b(ops.le, lanes, end)),
+            lanes - 1,
+            const(end.type, 0),
+        )
+        count = b(ops.floordiv, b(ops.max_, b(ops.add, b(ops.sub, end, done), spare), 0), lanes)
+
+        def first_of(number: Value) -> Value:
+            first = b(ops.add, done, b(ops.mul, number, lanes))
+            return first if repeatable is FALSE else b(ops.min_, first, b(ops.sub, end, lanes))
+
+        def run() -> Values:
+            finished, values = self.strips(plan, lanes, count, initial, first_of)
+            after = b(ops.add, done, b(ops.mul, finished, lanes))
+            return after if repeatable is FALSE else b(ops.min_, after, end), *values
+
+        if plan.recurrences or plan.partials:
+            after, *values = b.branch(b(ops.lt, 0, count), run, lambda: (done, *initial))
+        else:
+            after, *values = run()
+        return after, values
+
+    def repeatable(self, plan: Plan) -> Value:
+        """Whether running a trip twice does no harm, because nothing that it stores is read."""
+        b, accesses = self.b, plan.dependences.accesses
+        if plan.recurrences or plan.partials or plan.bails:
+            return FALSE
+        stored, read = ({x.buffer: None for x in accesses if x.writes is w} for w in (True, False))
+        return b(
+            ops.not_, b.any(*(b(ops.overlaps, self[x], self[y]) for x in stored for y in read))
+        )

@@ -1,0 +1,245 @@
+"""Runs scalar code in several lanes at once: varying values become vectors, and branches masks."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from kdsl.backend.passes.cost import WORTH_A_BRANCH, cost
+from kdsl.backend.passes.divergence import diverges
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.fold import Simplifier
+from kdsl.backend.passes.ranges import Facts
+from kdsl.backend.passes.rewrite import Rewriter, carried
+from kdsl.backend.passes.verdicts import Refusal
+from kdsl.ir import ops
+from kdsl.ir.errors import Fault, MachineError
+from kdsl.ir.nodes import FALSE, Const, Op, Region, Value, const
+from kdsl.ir.opkind import Effect
+from kdsl.ir.types import BOOL, Buffer
+
+_MOST_TRIPS_WITHOUT_EXIT = 256
+
+
+class Widener(Rewriter):
+    """Uniform values stay scalars. `mask` holds the lanes that the source would run here."""
+
+    b: Simplifier
+
+    def __init__(
+        self,
+        builder: Simplifier,
+        region: Region,
+        lanes: int,
+        varying: set[Value],
+        known: dict[Value, Value] | None = None,
+    ) -> None:
+        super().__init__(builder, known)
+        self.lanes, self.varying, self.whole = lanes, varying, region
+        self.everywhere = const(BOOL.vector(lanes), True)
+        self.mask: Value = self.everywhere
+        self.used = set(region.results)
+        for op in region.walk():
+            self.used.update(op.args, *(inner.results for inner in op.regions))
+
+    def wide(self, old: Value) -> Value:
+        return self.b.splat(self[old], self.lanes)
+
+    def like(self, models: Values, values: Values) -> Values:
+        """`values`, each a vector if its model is varying."""
+        pairs = zip(models, values, strict=True)
+        return [self.b.splat(x, self.lanes) if model in self.varying else x for model, x in pairs]
+
+    @contextmanager
+    def under(self, mask: Value) -> Iterator[None]:
+        outer, self.mask = self.mask, mask
+        try:
+            yield
+        finally:
+            self.mask = outer
+
+    def visit(self, op: Op) -> Values:
+        if any(isinstance(x.type, Buffer) and x in self.varying for x in op.results):
+            raise Refusal(f"which array line {op.at.line} means differs from trip to trip")
+        if op.regions:
+            return super().visit(op)
+        if op.kind is ops.load:
+            return (self.load(op),)
+        if op.effect > Effect.PARTIAL:
+            return self.effect(op)
+        if self.varying.isdisjoint(op.args):
+            args, active = self.new(op.args), self.b.any_lane
+        elif op.kind.lanewise:
+            args, active = [self.wide(x) for x in op.args], lambda mask: mask
+        else:
+            raise Refusal(f"`{op.kind}` at line {op.at.line} already works across lanes")
+        if op.effect is Effect.PARTIAL and self.mask is not self.everywhere:
+            args[1] = self.b(ops.select, active(self.mask), args[1], 1)  # a harmless divisor
+        return self.b.make(op.kind, tuple(args), op.attrs)
+
+    def load(self, op: Op) -> Value:
+        buffer, offset = self.new(op.args[:2])
+        mask = self.everywhere if op.attrs.get("safe") else self.mask
+        if op.args[1] in self.varying:
+            return self.b(ops.load, buffer, self.wide(op.args[1]), mask)
+        return self.b(ops.load, buffer, offset, self.b.any_lane(mask), **op.attrs)
+
+    def effect(self, op: Op) -> Values:
+        """A check, in its masked form."""
+        if op.kind not in (ops.index, ops.check, ops.fits):
+            raise Refusal(f"`{op.kind}` at line {op.at.line} must happen one trip at a time")
+        if self.mask is self.everywhere and self.varying.isdisjoint(op.args):
+            return super().visit(op)
+        args = [self.wide(x) for x in op.args]
+        results = self.b.emit(op.kind, *args, self.mask, **op.attrs, masked=True)
+        if op.results and op.result not in self.varying:
+            i, n = self.new(op.args[:2])
+            return (self.b(ops.select, self.b(ops.lt, i, 0), self.b(ops.add, i, n), i),)
+        return results
+
+    # Branches
+
+    def must_flatten(self, op: Op) -> bool:
+        """Whether no real branch may stand around this `if`'s arms."""
+        return False
+
+    def visit_if(self, op: Op) -> Values:
+        b, (then, otherwise) = self.b, op.regions
+        if op.args[0] not in self.varying and not self.must_flatten(op):
+            return b.branch(
+                self[op.args[0]],
+                lambda: self.like(op.results, self.inline(then)),
+                lambda: self.like(op.results, self.inline(otherwise)),
+                **op.attrs,
+            )
+        condition = self.wide(op.args[0])
+        first = self.arm(op, then, b(ops.and_, self.mask, condition))
+        second = self.arm(op, otherwise, b(ops.and_, self.mask, b(ops.not_, condition)))
+        return [
+            b(ops.select, condition if result in self.varying else self[op.args[0]], x, y)
+            for result, x, y in zip(op.results, first, second, strict=True)
+        ]
+
+    def arm(self, op: Op, region: Region, mask: Value) -> Values:
+        def run() -> Values:
+            with self.under(mask):
+                return self.like(op.results, self.inline(region))
+
+        machine = self.b.machine
+        size = sum(cost(x, machine) + WORTH_A_BRANCH * (x.kind in ops.LOOPS) for x in region.walk())
+        if size < WORTH_A_BRANCH or not machine.branches_on_lanes or self.must_flatten(op):
+            return run()
+        unused = self.like(op.results, [const(x.type, 0) for x in op.results])
+        return self.b.branch(self.b.any_lane(mask), run, lambda: unused)
+
+    # Loops. One that diverges also carries the lanes still running, and a frozen copy of each
+    # value that is used after it. The working values run on unmasked, off the critical path.
+
+    def visit_for(self, op: Op) -> Values:
+        b, (body,) = self.b, op.regions
+        trips, initial = self[op.args[0]], self.like(body.params[1:], self.new(op.args[1:]))
+        if not diverges(op, self.varying):
+
+            def together(*params: Value) -> Values:
+                stop, *following = self.inline(body, params)
+                return stop, *self.like(body.params[1:], following)
+
+            return b.loop(trips, initial, together, **self.hints(op), **op.attrs)
+
+        def trip(counter: Value, running: Value, *state: Value) -> Values:
+            if op.args[0] in self.varying:
+                unfinished = b(ops.lt, b.splat(counter, self.lanes), self.wide(op.args[0]))
+                running = b(ops.and_, running, unfinished)
+            state = self.step(op, running, state, lambda xs: self.inline(body, (counter, *xs))[1:])
+            running = b(ops.and_, running, b(ops.not_, self.wide(body.results[0])))
+            stops = b.machine.branches_on_lanes and body.results[0] is not FALSE
+            return b(ops.not_, b.any_lane(running)) if stops else FALSE, running, *state
+
+        state = [self.mask, *initial, *self.frozen(op)]
+        return self.outcome(op, b.loop(self.most_trips(op), state, trip, **self.hints(op))[1:])
+
+    def most_trips(self, op: Op) -> Value:
+        b, trips = self.b, op.args[0]
+        if trips not in self.varying:
+            return self[trips]
+        if b.machine.branches_on_lanes:
+            return b(ops.reduce, b(ops.select, self.mask, self.wide(trips), 0), by=ops.max_)
+        if (most := Facts(self.whole)[trips].high) > _MOST_TRIPS_WITHOUT_EXIT:
+            why = f"the loop at line {op.at.line} makes different trips in each lane"
+            raise Refusal(why, "write it as `while kdsl.bounded(condition, trips)`")
+        return const(trips.type, most)
+
+    def visit_while(self, op: Op) -> Values:
+        b, (test, body) = self.b, op.regions
+        initial = self.like(test.params, self.new(op.args))
+        if not diverges(op, self.varying):
+            return b.repeat(
+                initial,
+                lambda *params: self.inline(test, params)[0],
+                lambda *_: self.like(test.params, self.inline(body)),
+                **self.hints(op),
+                **op.attrs,
+            )
+        going_on: list[Value] = []
+
+        def survivors(running: Value, *state: Value) -> Value:
+            with self.under(running):
+                self.inline(test, state[: len(initial)])
+            going_on[:] = [b(ops.and_, running, self.wide(test.results[0]))]
+            return going_on[0]
+
+        def trip(_: Value, *state: Value) -> Values:
+            (running,) = going_on
+            return running, *self.step(op, running, state, lambda _: self.inline(body))
+
+        state = [self.mask, *initial, *self.frozen(op)]
+        if b.machine.branches_on_lanes:
+            holds: Callable[..., Value] = lambda *state: b.any_lane(survivors(*state))  # noqa: E731
+            return self.outcome(op, b.repeat(state, holds, trip, **self.hints(op), **op.attrs)[1:])
+        if not (bound := op.attrs.get("bound")):
+            why = f"the `while` at line {op.at.line} may end at a different trip in each lane"
+            raise Refusal(why, "promise a limit with `while kdsl.bounded(condition, trips)`")
+        counter = b.machine.counter_type
+        state = list(
+            b.loop(
+                const(counter, bound), state, lambda _, *xs: (FALSE, *trip(survivors(*xs), *xs[1:]))
+            )
+        )
+        fault = Fault(MachineError, f"a loop went on past its bound of {bound} trips")
+        finished = b(ops.not_, survivors(*state))
+        b.emit(ops.check, finished, self.everywhere, fault=fault, masked=True)
+        return self.outcome(op, state[1:])
+
+    def frozen(self, loop: Op) -> Values:
+        return [
+            self.wide(initial) for initial, _, _, result in carried(loop) if result in self.used
+        ]
+
+    def step(
+        self, loop: Op, running: Value, state: Values, run: Callable[[Values], Values]
+    ) -> tuple[Value, ...]:
+        """One trip of a divergent loop: the next working values, then the next frozen ones."""
+        b, count = self.b, len(loop.results)
+        frozen, working, refrozen = iter(state[count:]), [], []
+        with self.under(running):
+            following = run(state[:count])
+        for (_, param, old, result), new in zip(carried(loop), following, strict=True):
+            (new,) = self.like([param], [new])
+            if result in self.used:
+                before = next(frozen)
+                if old.kind is ops.add and old.args[0] is param and _is_small_step(old.args[1]):
+                    gain = b(ops.mul, b.convert(running, param.type), self.wide(old.args[1]))
+                    after = b(ops.add, before, gain)
+                else:
+                    after = b(ops.select, running, b.splat(new, self.lanes), before)
+                refrozen.append(after)
+                if param in self.varying and not b.machine.wide_vectors:
+                    new = after  # one register serves for both
+            working.append(new)
+        return *working, *refrozen
+
+    def outcome(self, loop: Op, state: Values) -> Values:
+        frozen = iter(state[len(loop.results) :])
+        return [next(frozen) if x in self.used else const(x.type, 0) for x in loop.results]
+
+
+def _is_small_step(x: Value) -> bool:
+    return isinstance(x, Const) and x.type.is_int and x.number in (1, -1)

@@ -1,0 +1,71 @@
+"""Chooses how many lanes a strip has, from the body's types, critical path and register pressure."""
+
+from kdsl.backend.passes.cost import cost, latency
+from kdsl.backend.passes.plan import Plan
+from kdsl.backend.passes.recurrences import Cursor, InOrder
+from kdsl.backend.passes.reorder import PARTIALS
+from kdsl.backend.passes.rewrite import carried, inside
+from kdsl.backend.target import Capabilities
+from kdsl.ir import ops
+from kdsl.ir.nodes import Op, Value
+
+_ISSUE_WIDTH = 3  # vector instructions a cycle
+_USUAL_REGISTERS, _MOST_REGISTERS = 4, 8  # that one value of a strip spans
+_STRIP_SIZE = 640  # instructions, beyond which more copies only cost compile time and spills
+
+
+def register_lanes(plan: Plan) -> int:
+    """How many of the loop's widest values one register holds."""
+    sizes = [x.type.bits for x in plan.vector_values() if not x.type.is_bool]
+    lanes = plan.machine.vector_bits // max(sizes, default=8 if plan.machine.wide_vectors else 32)
+    return _capped(plan, max(lanes, 2))
+
+
+def strip_lanes(plan: Plan, lanes: int) -> int:
+    """The width of the main strips, on a machine whose vectors may span registers."""
+    machine, code = plan.machine, list(plan.body.walk())
+    if loops := [op for op in code if op.kind in ops.LOOPS]:
+        registers = min(_to_hide_latency(loop, plan) for loop in loops)
+    elif plan.partials and plan.size * PARTIALS // lanes <= _STRIP_SIZE:
+        return _capped(plan, PARTIALS)
+    else:
+        irregular = any(
+            op.kind in (ops.load, ops.store) and not plan.stride(op.args[1]) for op in code
+        )
+        serial = any(isinstance(group, Cursor | InOrder) for group in plan.recurrences)
+        state = sum(len(group.positions) + 1 for group in plan.recurrences if group.varies)
+        registers = 2 if irregular or serial else _USUAL_REGISTERS
+        registers = min(registers, machine.vector_registers * 3 // 4 // max(state, 1))
+    registers = min(registers, _STRIP_SIZE // max(plan.size, 1))
+    return _capped(plan, lanes * _power_of_two(registers))
+
+
+def _to_hide_latency(loop: Op, plan: Plan) -> int:
+    """Enough independent registers to keep the units busy while one trip's results are awaited."""
+    machine = plan.machine
+    work = sum(cost(op, machine) for op in inside(loop) if not plan.varying.isdisjoint(op.results))
+    wanted = -(-_critical_path(loop, machine) * _ISSUE_WIDTH // max(work, 1))
+    held = sum(
+        param in plan.varying or result in plan.varying for _, param, _, result in carried(loop)
+    )
+    room = machine.vector_registers * 3 // 4 // max(held, 1)
+    return min(_power_of_two(2 * wanted - 1), room, _MOST_REGISTERS)
+
+
+def _critical_path(loop: Op, machine: Capabilities) -> int:
+    """Cycles from a trip's carried values to the next trip's."""
+    ready: dict[Value, int] = {param: 0 for _, param, _, _ in carried(loop)}
+    for op in inside(loop):
+        if waits := [ready[x] for x in op.args if x in ready]:
+            ready.update(dict.fromkeys(op.results, max(waits) + latency(op, machine)))
+    return max(ready.values(), default=1)
+
+
+def _capped(plan: Plan, lanes: int) -> int:
+    most = min(plan.dependences.most_lanes, PARTIALS if plan.partials else lanes)
+    return _power_of_two(min(lanes, most))
+
+
+def _power_of_two(n: int) -> int:
+    """The largest that is at most `n`, and at least one."""
+    return 1 << max(n, 1).bit_length() - 1
