@@ -85,6 +85,8 @@ class Op:
     `expression=True`: an `if` that was written as an expression.
     `cold=True`: a rare path, not worth optimising. For an `if`, that is its else region.
     `parallel=True`: a `for` whose trips may run on threads. It carries nothing and cannot fault.
+    `blocks=True`: a `for` over the blocks of a reordered reduction.
+    `remainder=True`: a `for` that runs the few trips that an unrolled copy of it left.
     `apart=pairs`: if this `for` runs at all, these pairs of parameters share no memory.
     `bails=True`: a `for` that a `bail` inside it may leave.
     `lanes=n`: a `for` whose trips may run n at a time, in lockstep.

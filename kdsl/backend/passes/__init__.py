@@ -8,10 +8,12 @@ from kdsl.backend.passes.bind import bind
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.expand import expand
 from kdsl.backend.passes.guard import guard_ranges
+from kdsl.backend.passes.jam import unroll_and_jam
 from kdsl.backend.passes.loops import normalise_loops
 from kdsl.backend.passes.narrow import narrow
 from kdsl.backend.passes.reorder import order_reductions
 from kdsl.backend.passes.simplify import simplify, tidy
+from kdsl.backend.passes.threads import split_among_threads
 from kdsl.backend.passes.vectorise import vectorise
 from kdsl.backend.target import Capabilities, Loop, Options, Vectors
 from kdsl.ir.nodes import Function
@@ -31,7 +33,15 @@ def loop_passes(machine: Capabilities) -> list[Pass]:
     """Everything before `legalise`. For `Vectors.LANES`, narrowing comes last."""
     first: list[Pass] = [order_reductions, tidy, normalise_loops]
     if machine.wide_vectors:
-        return [*first, guard_ranges, simplify, narrow, vectorise]
+        return [
+            *first,
+            guard_ranges,
+            simplify,
+            split_among_threads,
+            unroll_and_jam,
+            narrow,
+            vectorise,
+        ]
     if machine.vectors is Vectors.LANES:
         return [*first, simplify, vectorise, narrow]
     return [

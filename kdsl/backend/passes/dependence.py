@@ -53,7 +53,7 @@ class Dependences:
     """Raises `Refusal` if the trips of the `for` with this body must run one after another.
 
     In `lockstep`, each op runs for all the overlapping trips before the next one starts; otherwise
-    they may run in any order. `delayed(store, load)` says that a store is held back past a load.
+    they may run in any order. `delayed(store, access)` says that a store waits for a later access.
     """
 
     def __init__(
@@ -62,7 +62,7 @@ class Dependences:
         affine: Affine,
         disjoint: Callable[[Value, Value], bool],
         lockstep: bool,
-        delayed: Callable[[Op, Op], bool] = lambda store, load: False,
+        delayed: Callable[[Op, Op], bool] = lambda store, access: False,
     ) -> None:
         self.affine, self.lockstep = affine, lockstep
         self.reach = affine.symbol(between(2, 1 << 56))  # how many trips overlap
@@ -84,7 +84,7 @@ class Dependences:
             )
         for a, b in combinations_with_replacement(self.accesses, 2):
             if (a.writes or b.writes) and not disjoint(a.buffer, b.buffer):
-                self.separate(a, b, a.writes and not b.writes and delayed(a.op, b.op))
+                self.separate(a, b, a.writes and a is not b and delayed(a.op, b.op))
 
     def summarise(self, access: Access, bounds: Bounds) -> None:
         affine, buffer = self.affine, access.buffer

@@ -9,6 +9,7 @@ from kdsl.backend.passes.cost import WORTH_A_BRANCH, cost
 from kdsl.backend.passes.dependence import Dependences
 from kdsl.backend.passes.divergence import dependents
 from kdsl.backend.passes.fold import Simplifier
+from kdsl.backend.passes.interleave import interleaved_stores
 from kdsl.backend.passes.ranges import Facts
 from kdsl.backend.passes.recurrences import (
     Cursor,
@@ -61,13 +62,18 @@ class Plan:
         early = code[: _end_of(self.last_check, code)] if self.last_check else []
         self.early = set(early)
         self.screen_early(early)
-        self.dependences = Dependences(
-            body,
-            self.affine,
-            Simplifier(context).disjoint,
-            True,
-            lambda _, load: load in self.early,
-        )
+        self.records = interleaved_stores(body, self.stride) if self.machine.wide_vectors else []
+        self.records = [stores for stores in self.records if self.early.isdisjoint(stores)]
+        self.position = {op: n for n, op in enumerate(code)}
+        disjoint = Simplifier(context).disjoint
+        self.dependences = Dependences(body, self.affine, disjoint, True, self.waits_for)
+
+    def waits_for(self, store: Op, access: Op) -> bool:
+        """Whether a store is held back past an access that follows it in the source."""
+        if access in self.early:
+            return access.kind is ops.load
+        ends = (max(map(self.position.__getitem__, x)) for x in self.records if store in x)
+        return store.args[0] is not access.args[0] and self.position[access] < max(ends, default=0)
 
     def screen(self) -> None:
         code = list(inside(self.loop))

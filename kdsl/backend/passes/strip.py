@@ -8,6 +8,7 @@ import numpy as np
 from kdsl.backend.passes.affine import Poly
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Simplifier
+from kdsl.backend.passes.interleave import interleave
 from kdsl.backend.passes.plan import Plan
 from kdsl.backend.passes.recurrences import Cursor
 from kdsl.backend.passes.reorder import PARTIALS
@@ -104,6 +105,11 @@ class Strip(Widener):
         buffer, value = self[op.args[0]], self.wide(op.args[2])
         if op.args[0] in self.partials:
             self.partials[op.args[0]] = value
+            return
+        if record := next((stores for stores in self.plan.records if op in stores), None):
+            if op is max(record, key=self.plan.position.__getitem__):
+                fields = interleave(self.b, [self.wide(store.args[2]) for store in record])
+                self.b.emit(ops.store, buffer, self.place(record[0])[0], fields)
             return
         if self.moves_with_cursor(op.args[1]):
             store = partial(

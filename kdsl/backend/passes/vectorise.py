@@ -1,7 +1,6 @@
 """The vectoriser: picks the loops, and lays each out as strips with a tail."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import islice
 
 from kdsl.backend.passes.affine import Affine

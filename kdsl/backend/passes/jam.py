@@ -1,0 +1,199 @@
+"""Unroll and jam: runs a few trips of an outer loop inside one pass of its inner loops.
+
+The copies then share loads, and a running element stays in a register from one copy to the next.
+Each element still sees its operations in the source's order, so no bit changes.
+"""
+
+from collections.abc import Callable
+from itertools import groupby, islice
+
+from kdsl.backend.passes.affine import Affine
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.dead import remove_dead_code
+from kdsl.backend.passes.dependence import Dependences, accesses
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.fold import Folder
+from kdsl.backend.passes.ranges import Facts
+from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, defined_in, hot, inside
+from kdsl.backend.passes.threads import require_no_faults
+from kdsl.backend.passes.vectorise import choose_loops
+from kdsl.backend.passes.verdicts import Refusal, Verdicts
+from kdsl.ir import ops
+from kdsl.ir.nodes import FALSE, Function, Op, Region, Value, const
+
+_JAMMED_SIZE = 64  # ops of the innermost loop, beyond which its values no longer fit in registers
+_MOST_COPIES = 4
+
+Guard = Callable[[Rewriter, Value], Value]
+
+
+def unroll_and_jam(function: Function, context: Context) -> Function:
+    for legality in _accumulates, _shares_loads:
+        nests = [
+            op for op in hot(function.body) if op.kind is ops.for_ and _is_plain_nest(op, context)
+        ]
+        if not nests:
+            break
+        affine = Affine(Facts(function.body), context)
+        jammer = _Jammer(Folder(context))
+        for loop in nests:
+            try:
+                jammer.guards[loop] = legality(loop, affine, jammer.b)
+            except Refusal:
+                continue
+        if jammer.guards:
+            aside = Context(
+                context.machine, context.options, context.parameters, verdicts=Verdicts()
+            )
+            vectorised = choose_loops(function, aside)
+            jammer.guards = {
+                loop: guard
+                for loop, guard in jammer.guards.items()
+                if any(op in vectorised for op in inside(loop))
+                and not any(op in jammer.guards for op in inside(loop))
+            }
+        if jammer.guards:
+            function = remove_dead_code(jammer.function(function))
+    return function
+
+
+def _inner_loops(loop: Op) -> list[Op]:
+    return [op for op in inside(loop) if op.kind in ops.LOOPS]
+
+
+def _copies(loop: Op) -> int:
+    size = max(len(list(inside(op))) for op in _inner_loops(loop) if not _inner_loops(op))
+    return next(n for n in (_MOST_COPIES, 2, 1) if n * size <= _JAMMED_SIZE or n == 1)
+
+
+def _is_plain_nest(loop: Op, context: Context) -> bool:
+    """Every trip runs the same inner loops, on the function's own arrays, and cannot fail."""
+    if (
+        loop.results
+        or loop.attrs.keys() & {"parallel", "remainder"}
+        or not (inner := _inner_loops(loop))
+    ):
+        return False
+    try:
+        for op in loop, *inner:
+            if op.kind is not ops.for_:
+                return False
+            require_no_faults(op)
+    except Refusal:
+        return False
+    variant = defined_in(loop)
+    return (
+        all(op.args[0] not in variant for op in inner)
+        and not any(
+            op.kind is ops.alloc or (op.kind is ops.if_ and _inner_loops(op)) for op in inside(loop)
+        )
+        and all(
+            x.buffer in context.parameters or x.buffer.kind is ops.alloc
+            for x in accesses(loop.regions[0])
+        )
+        and _copies(loop) > 1
+    )
+
+
+def _accumulates(loop: Op, affine: Affine, b: Folder) -> Guard:
+    """Like `k` in `c[j] += a[k] * b[k, j]`: each trip revisits the same elements, one an inner trip."""
+    inner, found = _inner_loops(loop), list(accesses(loop.regions[0]))
+    stored = {x.buffer for x in found if x.writes}
+    revisits = [x for x in found if x.buffer in stored]
+    places = {(x.buffer, affine[x.op.args[1]]) for x in revisits}
+    if (
+        len(inner) > 1
+        or not stored
+        or len(places) != len(stored)
+        or not all(x.nested for x in revisits)
+    ):
+        raise Refusal("its trips do not revisit one element each")
+    variant = defined_in(loop)
+    for access in revisits:
+        steps = affine.linear(access.op.args[1], inner[0].regions[0].params[0], variant)
+        if not steps or not steps[0].constant or access.buffer.type.packed:
+            raise Refusal("its inner trips may share an element")
+    return lambda rewriter, trips: b.all()
+
+
+def _shares_loads(loop: Op, affine: Affine, b: Folder) -> Guard:
+    """Independent trips that read some of the same elements, as rows of a product or a stencil do."""
+    (body,) = loop.regions
+    counter, variant = affine.number(body.params[0]), defined_in(loop)
+    loads = {
+        (x.buffer, affine[x.op.args[1]])
+        for x in accesses(body)
+        if x.nested
+        and not x.writes
+        and affine.mentions(affine[x.op.args[1]], variant - {body.params[0]})
+    }
+    shared = sum((buffer, place + place.split(counter)[0]) in loads for buffer, place in loads)
+    if 3 * shared < len(loads) or not shared:
+        raise Refusal("its trips share too little")
+    dependences = Dependences(body, affine, lambda x, y: x is not y, lockstep=False)
+    reach = const(loop.args[0].type, _copies(loop))
+    return lambda rewriter, trips: dependences.guard(b, rewriter.__getitem__, reach, trips)
+
+
+class _Jammer(HotRewriter):
+    b: Folder
+
+    def __init__(self, builder: Folder) -> None:
+        super().__init__(builder)
+        self.guards: dict[Op, Guard] = {}
+
+    def visit_for(self, op: Op) -> Values:
+        if op not in self.guards:
+            return super().visit_for(op)
+        b, trips, copies = self.b, self[op.args[0]], _copies(op)
+        found = list(accesses(op.regions[0]))
+        pairs = {(x.buffer, y.buffer): None for x in found if x.writes for y in found}
+        apart = tuple(
+            pair for pair in pairs if pair[0] is not pair[1] and not b.disjoint(*self.new(pair))
+        )
+        safe = b.all(
+            self.guards[op](self, trips), *(b(ops.not_, b(ops.overlaps, *pair)) for pair in apart)
+        )
+        count = b(ops.select, safe, b(ops.floordiv, trips, copies), 0)
+
+        def group(number: Value) -> None:
+            first = b(ops.mul, number, copies)
+            rewriters = [Rewriter(b, dict(self.map)) for _ in range(copies)]
+            self.together(rewriters, op.regions[0], [[b(ops.add, first, n)] for n in range(copies)])
+
+        b.each(count, group, **self.hints(op), apart=apart)
+        done = b(ops.mul, count, copies)
+        return Rewriter(b, self.map).trips_of(op, b(ops.sub, trips, done), (), done, remainder=True)
+
+    def together(
+        self, copies: list[Rewriter], region: Region, arguments: list[Values]
+    ) -> list[Values]:
+        """Each copy runs a stretch of straight code in turn, and then all share the next loop."""
+        for copy, values in zip(copies, arguments, strict=True):
+            copy.bind(region.params, values)
+        for is_loop, stretch in groupby(region.ops, lambda op: op.kind is ops.for_):
+            code = Region(ops=list(stretch))
+            if is_loop:
+                for loop in code.ops:
+                    self.share(copies, loop)
+            else:
+                for copy in copies:
+                    copy.inline(code)
+        return [copy.new(region.results) for copy in copies]
+
+    def share(self, copies: list[Rewriter], loop: Op) -> None:
+        def dealt(values: Values) -> list[Values]:
+            rest = iter(values)
+            return [list(islice(rest, len(loop.results))) for _ in copies]
+
+        def trip(counter: Value, *values: Value) -> Values:
+            yielded = self.together(
+                copies, loop.regions[0], [[counter, *xs] for xs in dealt(values)]
+            )
+            return FALSE, *(x for results in yielded for x in results[1:])
+
+        self.b.at, lead = loop.at, copies[0]
+        initial = [x for copy in copies for x in copy.new(loop.args[1:])]
+        results = self.b.loop(lead[loop.args[0]], initial, trip, **lead.hints(loop), **loop.attrs)
+        for copy, values in zip(copies, dealt(results), strict=True):
+            copy.bind(loop.results, values)

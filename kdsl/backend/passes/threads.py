@@ -1,0 +1,159 @@
+"""Deals the outermost independent loop of each nest out in chunks that threads can take."""
+
+from kdsl.backend.passes.affine import Affine
+from kdsl.backend.passes.chains import identity
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.cost import ASSUMED_TRIPS, cost
+from kdsl.backend.passes.dead import remove_dead_code
+from kdsl.backend.passes.dependence import Dependences
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.fold import Folder
+from kdsl.backend.passes.ranges import Facts
+from kdsl.backend.passes.recurrences import (
+    InOrder,
+    Recurrence,
+    Reduction,
+    Selection,
+    ordered_total,
+    recurrences,
+)
+from kdsl.backend.passes.reorder import MOST_BLOCKS, PARTIALS
+from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, defined_in, inside
+from kdsl.backend.passes.verdicts import Refusal
+from kdsl.ir import ops
+from kdsl.ir.nodes import FALSE, Const, Function, Op, Region, Value, const
+from kdsl.ir.opkind import Effect
+
+_CHUNK_WORK = 1 << 17  # scalar ops: about what waking a thread costs, several times over
+_MOST_CHUNKS = 256  # enough for uneven work to even out
+_WHOLE_STRIPS = 128  # a chunk of an innermost loop is a multiple of this
+
+
+def split_among_threads(function: Function, context: Context) -> Function:
+    if context.options.threads == 1:
+        return function
+    affine = Affine(Facts(function.body), context)
+    return remove_dead_code(_Splitter(Folder(context), affine).function(function))
+
+
+def require_no_faults(loop: Op) -> None:
+    """Trips that run out of order cannot stop at the first of them that raises or leaves."""
+    if loop.regions[0].results[0] is not FALSE:
+        raise Refusal("it may leave early")
+    for op in inside(loop):
+        scratch = (
+            op.kind is ops.alloc and isinstance(op.args[0], Const) and op.args[0].number <= PARTIALS
+        )
+        if op.kind.effect >= Effect.FAULTS and op.kind is not ops.store and not scratch:
+            if op.kind.effect is Effect.FAULTS:
+                raise Refusal(f"`{op.at.text or op.kind}` at line {op.at.line} may raise")
+            raise Refusal(f"`{op.kind}` at line {op.at.line} must happen in order")
+
+
+class _Splitter(HotRewriter):
+    b: Folder
+
+    def __init__(self, builder: Folder, affine: Affine) -> None:
+        super().__init__(builder)
+        self.affine, self.verdicts = affine, builder.context.verdicts
+
+    def visit_while(self, op: Op) -> Values:
+        self.verdicts.unthreaded[op.at] = "a `while` has no count of trips to share out"
+        return super().visit_while(op)
+
+    def visit_for(self, op: Op) -> Values:
+        try:
+            require_no_faults(op)
+            groups = recurrences(op.regions[0], op.args[1:])
+            for group in groups:
+                self.require_mergeable(op, group)
+            dependences = Dependences(op.regions[0], self.affine, self.b.disjoint, lockstep=False)
+        except Refusal as refusal:
+            self.verdicts.unthreaded.setdefault(op.at, str(refusal))
+            return super().visit_for(op)
+        self.verdicts.threaded.add(op.at)
+        for inner in inside(op):
+            self.verdicts.unthreaded[inner.at] = f"the loop at line {op.at.line} is"
+        return self.in_chunks(op, groups, dependences)
+
+    @staticmethod
+    def require_mergeable(loop: Op, group: Recurrence) -> None:
+        if isinstance(group, InOrder):
+            if "blocks" not in loop.attrs:
+                raise ordered_total(group.params[0])
+        elif type(group) not in (Recurrence, Reduction):
+            if not (isinstance(group, Selection) and group.key is not None and group.first_wins):
+                raise Refusal(f"`{group.params[0].name}` depends on all the trips before")
+
+    def in_chunks(self, loop: Op, groups: list[Recurrence], dependences: Dependences) -> Values:
+        b = self.b
+        trips, *initial = self.new(loop.args)
+        length = self.chunk_length(loop, trips)
+        # If trips may meet in memory, one chunk runs them all in order.
+        safe = dependences.guard(b, self.__getitem__, trips, trips)
+        length = b(ops.select, safe, length, b(ops.max_, trips, 1))
+        chunks = b.ceil_div(trips, length)
+        results = [b(ops.alloc, _MOST_CHUNKS, element=x.type) for x in initial]
+
+        def chunk(number: Value) -> None:
+            start = list(initial)
+            for group in groups:
+                if by := _combiner(group):
+                    (n,) = group.positions
+                    neutral = const(start[n].type, identity(by, start[n].type))
+                    start[n] = b(ops.select, b(ops.eq, number, 0), start[n], neutral)
+            first = b(ops.mul, number, length)
+            count = b(ops.min_, length, b(ops.sub, trips, first))
+            totals = Rewriter(b, self.map).trips_of(loop, count, start, first=first)
+            for memory, total in zip(results, totals, strict=True):
+                b.emit(ops.store, memory, number, total)
+
+        def merge(number: Value, *so_far: Value) -> Values:
+            merged = [b(ops.load, memory, number) for memory in results]
+            for group in groups:
+                if by := _combiner(group):
+                    (n,) = group.positions
+                    both = b(by, so_far[n], merged[n])
+                    merged[n] = b(ops.select, b(ops.eq, number, 0), merged[n], both)
+                elif isinstance(group, Selection) and group.key is not None:
+                    pair = so_far[group.positions[group.key]], merged[group.positions[group.key]]
+                    beats = b(ops.lt, *(pair if group.by is ops.max_ else pair[::-1]))
+                    for n in group.positions:
+                        merged[n] = b(ops.select, beats, merged[n], so_far[n])
+            return FALSE, *merged
+
+        b.each(chunks, chunk, parallel=True)
+        return b.loop(chunks, initial, merge, cold=True)
+
+    def chunk_length(self, loop: Op, trips: Value) -> Value:
+        b = self.b
+        if "blocks" in loop.attrs:
+            assert MOST_BLOCKS <= _MOST_CHUNKS
+            return b(ops.select, b(ops.le, trips, 4), 4, const(trips.type, 1))
+        worthwhile = b.ceil_div(
+            const(trips.type, _CHUNK_WORK), self.work(loop.regions[0], defined_in(loop))
+        )
+        length = b(ops.max_, worthwhile, b.ceil_div(trips, _MOST_CHUNKS))
+        if any(op.kind is ops.for_ for op in inside(loop)):
+            return length
+        return b(ops.mul, b.ceil_div(length, _WHOLE_STRIPS), _WHOLE_STRIPS)
+
+    def work(self, region: Region, variant: set[Value]) -> Value:
+        """An estimate of a region's ops, at least one and at most a chunk's."""
+        b = self.b
+        total: Value = const(
+            b.machine.counter_type, 1 + sum(cost(op, b.machine) for op in region.ops)
+        )
+        for op in region.ops:
+            repeats: Value | int = ASSUMED_TRIPS if op.kind in ops.LOOPS else 1
+            if op.kind is ops.for_ and op.args[0] not in variant:
+                repeats = b(ops.min_, b(ops.max_, self[op.args[0]], 0), _CHUNK_WORK)
+            for inner in op.regions:
+                total = b(ops.add, total, b(ops.mul, self.work(inner, variant), repeats))
+        return b(ops.min_, total, _CHUNK_WORK)
+
+
+def _combiner(group: Recurrence) -> ops.OpKind | None:
+    if isinstance(group, InOrder):
+        return group.following[0].kind
+    return group.by if isinstance(group, Reduction) else None
