@@ -37,6 +37,8 @@ class Plan:
     def __init__(self, loop: Op, outer: Affine, context: Context) -> None:
         self.loop, self.machine = loop, context.machine
         self.may_bail = self.machine.scalar_fallback and self.machine.vectors is Vectors.REGISTERS
+        # A machine that runs the scalar body in each lane can put its prints in order afterwards.
+        self.effects = (ops.store, *[ops.printf] * (self.machine.vectors is Vectors.LANES))
         self.screen()
         steadying = replace(context, machine=replace(self.machine, scalar_fallback=self.may_bail))
         self.body = body = steady_body(loop, outer, steadying)
@@ -88,7 +90,7 @@ class Plan:
                 )
             if any(getattr(x.type, "lanes", 1) > 1 for x in (*op.args, *op.results)):
                 raise Refusal(f"line {op.at.line} already works on vectors")
-            if op.kind.effect > Effect.FAULTS and op.kind is not ops.store:
+            if op.kind.effect > Effect.FAULTS and op.kind not in self.effects:
                 raise Refusal(f"`{op.kind}` at line {op.at.line} must happen one trip at a time")
             if op.regions and self.machine.vectors is Vectors.DESCRIPTORS:
                 what = "a condition" if op.kind is ops.if_ else "another loop"

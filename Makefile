@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint wheel-check fuzz accuracy bench test-cross
+
+demo: .venv/.base
+	$(BIN)/python tutorials/01_loops_and_cycles.py
+
+test: .venv/.dev
+	$(BIN)/python -m pytest -q
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+wheel-check: .venv/.dev
+	PYTHON=$(PYTHON) BUILDER=$(BIN)/python .ci/wheel-check
+
+# The long runs.
+
+fuzz: .venv/.dev
+	$(BIN)/python tests/fuzz/campaign.py
+
+accuracy: .venv/.base
+	$(BIN)/python tools/accuracy.py
+
+bench: .venv/.bench
+	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/run.py --latency
+
+# Needs Debian's qemu-user, gcc-aarch64-linux-gnu, gcc-riscv64-linux-gnu and their libc6-dev-*-cross.
+test-cross: .venv/.dev
+	$(BIN)/python -m pytest -q tests/cpu/cross_check.py
+
+.venv/.base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: .venv/.base
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@

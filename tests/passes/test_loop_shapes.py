@@ -1,0 +1,422 @@
+"""Each shape of loop that the passes know gives plain Python's answer, and the verdict it should."""
+
+import numpy as np
+import pytest
+from oracle import assert_same, copies, line_of
+
+import kdsl
+
+CASES = {}
+
+
+def case(arguments, vectorised="for i", threaded=False):
+    """`arguments` has a letter each: see `make`. `vectorised` finds the loop's line, if it is."""
+
+    def register(function):
+        CASES[function.__name__] = function, arguments, vectorised, threaded
+        return function
+
+    return register
+
+
+def make(letters, rng, n):
+    makers = {
+        "f": lambda: rng.normal(size=n).astype("f4"),
+        "z": lambda: rng.choice(np.array([0.0, -0.0, -1, -2], "f4"), n),
+        "N": lambda: np.where(rng.random(n) < 0.02, np.nan, rng.normal(size=n)),
+        "i": lambda: rng.integers(1, 999, n, "i4"),
+        "x": lambda: rng.integers(-n, max(n, 1), n, "i4"),
+        "b": lambda: rng.integers(0, 256, n, "u1"),
+        "2": lambda: rng.normal(size=2 * n).astype("f4"),
+        "3": lambda: rng.normal(size=(n, 3)).astype("f4"),
+        "M": lambda: rng.normal(size=(min(n, 11), n)).astype("f4"),
+        "S": lambda: rng.normal(size=(min(n, 11), min(n, 11))).astype("f4"),
+        "k": lambda: 7,
+    }
+    return [makers[letter]() for letter in letters]
+
+
+@case("ff", threaded=True)
+def branches(a, out):
+    for i in range(len(a)):
+        if a[i] > 1:
+            out[i] = a[i] - 1
+        elif a[i] < 0:
+            out[i] = a[i] * 0.125
+
+
+@case("ff", threaded=True)
+def backwards(a, out):
+    for i in range(len(a) - 1, -1, -1):
+        out[i] = a[len(a) - 1 - i] + i
+
+
+@case("f")
+def reads_ahead(a):
+    for i in range(len(a) - 1):
+        a[i] = a[i + 1] * 2
+
+
+@case("f")
+def reads_far_behind(a):
+    for i in range(8, len(a)):
+        a[i] += a[i - 8]
+
+
+@case("fk")
+def reads_behind_by_an_argument(a, k):
+    for i in range(k, len(a)):
+        a[i] += a[i - k]
+
+
+@case("ff")
+def periodic(a, out):
+    for i in range(len(a)):
+        out[i] = a[i - 1] + a[(i + 1) % len(a)]
+
+
+@case("ff", threaded=True)
+def edges_by_condition(a, out):
+    for i in range(len(a)):
+        left = a[i - 1] if i > 0 else np.float32(0)
+        right = a[i + 1] if i < len(a) - 1 else np.float32(0)
+        out[i] = left + right
+
+
+@case("ff")
+def edges_by_equality(a, out):
+    for i in range(len(a)):
+        if i == 0 or i == len(a) - 1:
+            continue
+        out[i] = a[i - 1] + a[i + 1]
+
+
+@case("22", threaded=True)
+def complex_square(z, out):
+    for i in range(len(z) // 2):
+        re, im = z[2 * i], z[2 * i + 1]
+        out[2 * i] = re * re - im * im
+        out[2 * i + 1] = 2 * re * im
+
+
+@case("2", threaded=True)
+def scale_pairs_in_place(z):
+    for i in range(len(z) // 2):
+        z[2 * i] *= 2
+        z[2 * i + 1] *= 3
+
+
+@case("3f", threaded=True)
+def short_inner_loop(points, out):
+    for i in range(len(points)):
+        total = np.float32(0)
+        for axis in range(3):
+            total += points[i, axis]
+        out[i] = total
+
+
+@case("f2", threaded=True)
+def second_counter(a, out):
+    k = 0
+    for i in range(len(a)):
+        out[k] = a[i]
+        k += 2
+    return k
+
+
+@case("ff", "while", threaded=True)
+def counting_while(a, out):
+    i = 0
+    while i < len(a):
+        out[i] = -a[i]
+        i += 1
+    return i
+
+
+@case("fxff")
+def store_then_gather(table, index, first, second):
+    for i in range(len(index)):
+        first[i] = i
+        second[i] = table[index[i]]
+
+
+@case("fxf")
+def scatter(a, index, out):
+    for i in range(len(a)):
+        out[index[i]] = a[i]
+
+
+@case("iii", threaded=True)
+def euclid(a, b, out):
+    for i in range(len(a)):
+        x, y = a[i], b[i]
+        while y != 0:
+            x, y = y, x % y
+        out[i] = x
+
+
+@case("ii", threaded=True)
+def uneven_inner_loop(a, out):
+    for i in range(len(a)):
+        total = 0
+        for j in range(a[i] % 23):
+            if j % 3 == 1:
+                continue
+            if total > a[i]:
+                break
+            total += j * j
+        out[i] = total
+
+
+@case("ib", threaded=True)
+def integer_reductions(a, b):
+    total, count, low, mixed, seen = 0, 0, 10_000, np.int32(0), False
+    for i in range(len(a)):
+        total += a[i]
+        if b[i] > 100:
+            count += 1
+            mixed ^= a[i]
+        low = min(low, a[i])
+        seen = seen or b[i] == 7
+    return total, count, low, mixed, seen
+
+
+@case("z", threaded=True)
+def first_zero_wins(a):
+    best = np.float32(-5)
+    for i in range(len(a)):
+        best = max(best, a[i])
+    return best
+
+
+@case("N")
+def nan_replaces_the_extreme(a):
+    best = 0.0
+    for i in range(len(a)):
+        best = max(a[i], best)
+    return best
+
+
+@case("b", threaded=True)
+def first_argmax(a):
+    best, where = np.uint8(0), -1
+    for i in range(len(a)):
+        if a[i] > best:
+            best, where = a[i], i
+    return best, where
+
+
+@case("b")
+def last_argmin(a):
+    best, where = np.uint8(255), -1
+    for i in range(len(a)):
+        if a[i] <= best:
+            best, where = a[i], i
+    return best, where
+
+
+@case("f")
+def last_match(a):
+    where = -1
+    for i in range(len(a)):
+        if a[i] > 1:
+            where = i
+    return where
+
+
+@case("ff")
+def copy_until(a, out):
+    for i in range(len(a)):
+        if a[i] > 2.3:
+            break
+        out[i] = a[i]
+    else:
+        return -1
+    return i
+
+
+@case("ffi")
+def compaction_of_two(a, values, places):
+    n = 0
+    for i in range(len(a)):
+        if a[i] > 0:
+            values[n], places[n] = a[i], i
+            n += 1
+    return n
+
+
+@case("SMM", "for j", threaded=True)
+def product_by_rows(a, b, c):
+    for i in range(a.shape[0]):
+        for k in range(a.shape[1]):
+            for j in range(b.shape[1]):
+                c[i, j] += a[i, k] * b[k, j]
+
+
+@case("SMM", "for j", threaded=True)
+def product_by_dots(a, b, c):
+    for i in range(a.shape[0]):
+        for j in range(b.shape[1]):
+            total = np.float32(0)
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[k, j]
+            c[i, j] = total
+
+
+@case("MM", "for j", threaded=True)
+def stencil(a, out):
+    for i in range(1, a.shape[0] - 1):
+        for j in range(1, a.shape[1] - 1):
+            out[i, j] = a[i - 1, j] + a[i, j] + a[i + 1, j]
+
+
+@case("M", "for j", threaded=True)
+def running_sum_down_columns(a):
+    for j in range(a.shape[1]):
+        for i in range(1, a.shape[0]):
+            a[i, j] += a[i - 1, j]
+
+
+@case("S", "for j")
+def elimination(a):
+    for k in range(len(a)):
+        for i in range(k + 1, len(a)):
+            for j in range(k + 1, len(a)):
+                a[i, j] -= a[i, k] * a[k, j] * 0.01
+
+
+@case("f", None)
+def reads_the_last_trip(a):
+    for i in range(1, len(a)):
+        a[i] += a[i - 1]
+
+
+@case("bi", None)
+def histogram(data, counts):
+    for i in range(len(data)):
+        counts[data[i] % len(counts)] += 1
+
+
+def check(kernel, args):
+    want_args = copies(args)
+    with np.errstate(all="ignore"):
+        want = kernel.py_func(*want_args)
+    got = kernel(*args)
+    for x, y in zip(got, want, strict=True) if isinstance(want, tuple) else [(got, want)]:
+        if isinstance(y, np.generic):
+            assert_same(x, y)
+        else:
+            assert x == y
+    for x, y in zip(args, want_args, strict=True):
+        assert_same(x, y)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_equal_to_python_with_the_right_verdict(rng, name):
+    function, letters, vectorised, _ = CASES[name]
+    kernel = kdsl.kernel(function, fuse=False)
+    for n in (0, 1, 7, 33, 64, 301):
+        check(kernel, make(letters, rng, n))
+    loops = kernel.compile(*make(letters, rng, 301)).loops
+    if vectorised:
+        loop = next(x for x in loops if x.line == line_of(function, vectorised))
+        assert loop.vectorised and loop.lanes > 1, loop
+    else:
+        assert not any(loop.vectorised for loop in loops) and all(loop.reason for loop in loops)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_threads_change_no_bit(rng, name):
+    function, letters, _, threaded = CASES[name]
+    args = make(letters, rng, 150_001)
+    want_args = copies(args)
+    shared = kdsl.kernel(function, fuse=False, threads=3)
+    assert repr(shared(*args)) == repr(kdsl.kernel(function, fuse=False)(*want_args))
+    for x, y in zip(args, want_args, strict=True):
+        assert_same(x, y)
+    loops = shared.compile(*args).loops
+    if threaded:
+        assert loops[0].threaded, loops[0]
+    assert all(
+        loop.threaded or "not threaded" in loop.reason or "unrolled" in loop.reason
+        for loop in loops
+    )
+
+
+@pytest.mark.parametrize("name", ["branches", "backwards", "complex_square", "edges_by_condition"])
+def test_overlapping_arguments_run_in_order(rng, name):
+    function = CASES[name][0]
+    kernel = kdsl.kernel(function, fuse=False)
+    for shift in (-40, -3, -1, 0, 1, 2, 9, 31, 40):
+        got = rng.normal(size=300).astype("f4")
+        want = got.copy()
+        kernel(got[50:250], got[50 + shift : 250 + shift])
+        with np.errstate(all="ignore"):
+            function(want[50:250], want[50 + shift : 250 + shift])
+        assert_same(got, want)
+
+
+@pytest.mark.parametrize("bad", [0, 31, 32, 70, 99])
+def test_a_fault_keeps_exactly_the_stores_before_it(rng, bad):
+    table, index, first, second = args = make("fxff", rng, 100)
+    index[bad] = 100
+    want = copies(args)
+    for function, arguments in (kdsl.kernel(store_then_gather), args), (store_then_gather, want):
+        with pytest.raises(IndexError):
+            function(*arguments)
+    assert_same(first, want[2])
+    assert_same(second, want[3])
+
+
+def test_a_step_that_wraps_round_cannot_slip_past_the_guard():
+    @kdsl.kernel
+    def leap(a, step):
+        for i in range(5):
+            a[i * step] = 1
+
+    with pytest.raises(IndexError):
+        leap(np.zeros(10), 2**62)
+
+
+def documented_sum(terms):
+    """The order of a reordered reduction, written from its description."""
+    length = max(8192, -(-len(terms) // 2048) * 32)
+    total = terms.dtype.type(0)
+    for first in range(0, len(terms), length):
+        partials = np.full(32, -0.0, terms.dtype)
+        for start in range(first, min(first + length, len(terms)), 32):
+            row = terms[start : min(start + 32, first + length)]
+            partials[: len(row)] += row
+        while len(partials) > 1:
+            partials = partials[: len(partials) // 2] + partials[len(partials) // 2 :]
+        total += partials[0]
+    return total
+
+
+@kdsl.kernel(reorder=True)
+def total(a):
+    running = 0.0
+    for i in range(len(a)):
+        running += a[i]
+    return running
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_a_reordered_sum_takes_the_documented_order(rng, dtype):
+    for n in (1, 31, 45, 8193, 600_011):
+        a = rng.normal(size=2 * n).astype(dtype)[::2]
+        want = documented_sum(a.astype(np.promote_types(dtype, "f4"))).astype(dtype)
+        assert_same(total(a), want)
+        assert_same(total.options(threads=2)(a.copy()), want)
+        if n < 10_000:
+            assert_same(total.options(target="reference")(a), want)
+
+
+def test_refusals_quote_the_source_and_give_a_way_out():
+    a = np.ones(50, "f4")
+    (loop,) = kdsl.kernel(reads_the_last_trip).compile(a).loops
+    assert "`a[i]`" in loop.reason and "`a[i - 1]`" in loop.reason and "separate" in loop.reason
+    assert "reorder=True" in total.options(reorder=False).compile(a).loops[0].reason
+    with pytest.raises(kdsl.CompileError, match=r"a\[i - 1\]") as caught:
+        kdsl.kernel(reads_the_last_trip, require_vector=True)(a)
+    assert caught.value.lineno == line_of(reads_the_last_trip, "for i")
