@@ -22,7 +22,8 @@ class Memory:
         ]
         self.origin = -sum(r for r in reaches if r < 0) if array.size else 0
         span = sum(map(abs, reaches)) + 1 if array.size else 0
-        ascending = array[(*(slice(None, None, -1 if r < 0 else 1) for r in reaches), ...)]
+        directions: Any = (*(slice(None, None, -1 if r < 0 else 1) for r in reaches), ...)
+        ascending = array[directions]
         self.cells = _restride(ascending, (span,), (self.unit,))
 
     @cached_property

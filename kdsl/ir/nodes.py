@@ -36,7 +36,7 @@ class Const(Value):
     """A constant, in no region. Make one with `const`, so that equal ones are identical."""
 
     __slots__ = ("number", "value")
-    __match_args__ = ("number",)  # type: ignore[assignment]
+    __match_args__ = ("number",)
 
     def __init__(self, type: Type, value: np.ndarray) -> None:
         super().__init__(type)

@@ -60,6 +60,17 @@ le = _like("le", predicate(2, ANY), operator.le)
 COMPARISONS = (eq, ne, lt, le)
 
 
+def _select_rule(condition: Type, x: Any, y: Any) -> Any:
+    require(x == y, f"chooses between values of one type, not {x} and {y}")
+    require(condition is BOOL.vector(getattr(x, "lanes", 1)), f"needs a bool, not {condition}")
+    return x
+
+
+@op(_select_rule, alike=slice(1, None))
+def select(t: Any, condition: Any, x: Any, y: Any) -> Any:
+    return (x if condition else y) if isinstance(x, Memory) else np.where(condition, x, y)[()]
+
+
 @op(same(3, FLOATS), commutes=True, exact=lambda _, a, b, c: a * b + c)
 def fma(t: Type, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once."""
@@ -123,17 +134,6 @@ def clz(t: Type, x: Any, nonzero: bool = False) -> Any:
     for step in (1, 2, 4, 8, 16, 32):
         smeared = smeared | smeared >> step
     return np.bitwise_count(~smeared).astype(t.dtype)
-
-
-def _select_rule(condition: Type, x: Any, y: Any) -> Any:
-    require(x == y, f"chooses between values of one type, not {x} and {y}")
-    require(condition is BOOL.vector(getattr(x, "lanes", 1)), f"needs a bool, not {condition}")
-    return x
-
-
-@op(_select_rule, alike=slice(1, None))
-def select(t: Any, condition: Any, x: Any, y: Any) -> Any:
-    return (x if condition else y) if isinstance(x, Memory) else np.where(condition, x, y)[()]
 
 
 @op(lambda x, *random, to, **_: to.vector(x.lanes), alike=NONE, exact=lambda _, x, *random: x)

@@ -1,4 +1,4 @@
-"""Each shape of loop that the passes know gives plain Python's answer, and the verdict it should."""
+"""Each shape of loop that the passes know gives plain Python's answer, and the right verdict."""
 
 import numpy as np
 import pytest
@@ -358,7 +358,7 @@ def test_overlapping_arguments_run_in_order(rng, name):
 
 @pytest.mark.parametrize("bad", [0, 31, 32, 70, 99])
 def test_a_fault_keeps_exactly_the_stores_before_it(rng, bad):
-    table, index, first, second = args = make("fxff", rng, 100)
+    _, index, first, second = args = make("fxff", rng, 100)
     index[bad] = 100
     want = copies(args)
     for function, arguments in (kdsl.kernel(store_then_gather), args), (store_then_gather, want):

@@ -1,4 +1,4 @@
-"""Integers as polynomials over the values that cannot be taken apart, and their bounds in a loop."""
+"""Integers as polynomials over values that cannot be taken apart, and their bounds in a loop."""
 
 from __future__ import annotations
 
@@ -187,7 +187,7 @@ class Affine:
         return total
 
     def emit(self, b: Emitter, poly: Poly, new: Callable[[Value], Value], t: Type = INT) -> Value:
-        """Compute a polynomial, given each atom's value here. Outer terms come first, to be hoisted."""
+        """Compute a polynomial from its atoms' values here. Outer terms go first, to be hoisted."""
 
         def atom(x: Value) -> Value:
             if x not in self._derived:

@@ -32,7 +32,9 @@ def identity(by: OpKind, t: Type) -> Any:
 def chain(body: Region, position: int) -> Chain | None:
     """For the `for` body's carried value at this position."""
     param, following = body.params[position + 1], body.results[position + 1]
-    members, kinds, loops = {param}, set(), []
+    members = {param}
+    kinds: set[OpKind] = set()
+    loops: list[Value] = []
 
     def merges(arms: Any, result: Value) -> bool:
         held = [x in members for x in arms]

@@ -20,7 +20,7 @@ _MOST_PAIRS = 20_000
 
 @dataclass(eq=False)
 class Access:
-    """In bytes from its buffer's origin, trip `n` touches only `start + n * stride` and `size` on."""
+    """Trip `n` touches only the `size` bytes from `start + n * stride`."""
 
     op: Op
     nested: bool

@@ -35,10 +35,9 @@ class Unavailable(Exception):
         if self.missing:
             text = f"the {machine.name} target has no {self.missing[0].strong} values"
         else:
-            shape = "vectors of " * any(
-                getattr(x.type, "lanes", 1) > 1 for x in op.args + op.results
-            )
-            text = f"the {machine.name} target has no `{op.kind}` on {shape}{', '.join(map(str, types))}"
+            lanes = max(getattr(x.type, "lanes", 1) for x in (*op.args, *op.results))
+            operands = "vectors of " * (lanes > 1) + ", ".join(map(str, types))
+            text = f"the {machine.name} target has no `{op.kind}` on {operands}"
         super().__init__(text)
 
 
@@ -96,8 +95,8 @@ class Expander(Simplifier):
     def place(self, op: Op) -> tuple[Value, ...]:
         if self.machine.has(op):
             return self.append(op)
-        key = op.kind, tuple(x.type for x in op.args), attribute_key(op.attrs)
-        key += (tuple(isinstance(x, Const) + 2 * (x.kind is ops.splat) for x in op.args),)
+        operands = tuple((x.type, isinstance(x, Const), x.kind is ops.splat) for x in op.args)
+        key = op.kind, operands, attribute_key(op.attrs)
         held = all(self.machine.holds(x.type.element) for x in (*op.args, *op.results))
         if held and op.kind not in self.needs and key not in self.open:
             attempt = key, frozenset(self.open)

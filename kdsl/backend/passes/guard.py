@@ -96,7 +96,7 @@ class _Nest:
     def comparisons(
         self, condition: Value, holds: bool | None, depth: int = 8
     ) -> Iterator[tuple[Value, Poly | None]]:
-        """The integer comparisons in a condition, each with a `slack >= 0` if it is sure to hold."""
+        """A condition's integer comparisons, each with a `slack >= 0` if that is sure to hold."""
         kind, args = condition.kind, condition.args
         if kind in ops.COMPARISONS and args[0].type.is_int:
             slack = None

@@ -96,7 +96,7 @@ def _is_plain_nest(loop: Op, context: Context) -> bool:
 
 
 def _accumulates(loop: Op, affine: Affine, b: Folder) -> Guard:
-    """Like `k` in `c[j] += a[k] * b[k, j]`: each trip revisits the same elements, one an inner trip."""
+    """Like `k` in `c[j] += a[k] * b[k, j]`: every trip revisits the inner trips' elements."""
     inner, found = _inner_loops(loop), list(accesses(loop.regions[0]))
     stored = {x.buffer for x in found if x.writes}
     revisits = [x for x in found if x.buffer in stored]
@@ -117,7 +117,7 @@ def _accumulates(loop: Op, affine: Affine, b: Folder) -> Guard:
 
 
 def _shares_loads(loop: Op, affine: Affine, b: Folder) -> Guard:
-    """Independent trips that read some of the same elements, as rows of a product or a stencil do."""
+    """Independent trips that read some of the same elements, like a stencil's rows."""
     (body,) = loop.regions
     counter, variant = affine.number(body.params[0]), defined_in(loop)
     loads = {

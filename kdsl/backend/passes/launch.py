@@ -7,7 +7,7 @@ out before they are rounded to the machine's types, so the bits are those of pla
 from collections.abc import Callable
 
 from kdsl.ir import ops
-from kdsl.ir.nodes import Const, Function, Op
+from kdsl.ir.nodes import Const, Function, Op, Value
 from kdsl.ir.opkind import Effect
 from kdsl.ir.types import Type
 
@@ -24,7 +24,8 @@ def launch_ops(
             if all(x in known or isinstance(x, Const) for x in op.args):
                 candidates.append(op)
                 known.update(op.results)
-    needed, chosen = set(), []
+    needed: set[Value] = set()
+    chosen = []
     for op in reversed(candidates):
         if any(x in needed or wide(x.type) for x in op.results) or any(
             wide(x.type) for x in op.args

@@ -24,7 +24,7 @@ def normalise_loops(function: Function, context: Context) -> Function:
 
 
 def _steps(loop: Op) -> dict[Value, Value]:
-    """The carried integers that move by the same amount on every trip, and the op that moves each."""
+    """The carried integers that move by the same amount on every trip, and each one's next."""
     candidates = {
         param: following
         for _, param, following, _ in carried(loop)
@@ -65,7 +65,7 @@ class _Normaliser(HotRewriter):
         )
 
     def unrolls(self, op: Op) -> bool:
-        """A short inner loop is better as straight code, in which the outer one can be vectorised."""
+        """A short inner loop is better as straight code, which the outer one can vectorise."""
         if op.kind is not ops.for_ or not isinstance(trips := op.args[0], Const):
             return False
         if not self.b.machine.wide_vectors or trips.number > _FEW_TRIPS:

@@ -34,6 +34,15 @@ def _is_wide(x: Value) -> bool:
     return getattr(x.type, "element", None) in (INT, I64)
 
 
+def _widest_data(function: Function) -> int:
+    """Lanes narrower than the data beside them save nothing, and cost conversions."""
+    types = {x.type for op in function.body.walk() for x in op.results if isinstance(x.type, Type)}
+    return max(
+        (t.bits for t in types if not (t.weak or t.is_bool or (t.bits == 64 and t.is_int))),
+        default=32,
+    )
+
+
 def _demands(function: Function, addresses_stay: bool) -> dict[Value, int]:
     """How many low bits of each wide integer matter."""
     feeds: dict[
@@ -56,7 +65,7 @@ def _demands(function: Function, addresses_stay: bool) -> dict[Value, int]:
 
 
 def _flows(op: Op, address: int) -> Iterator[tuple[Value | None, Value, int]]:
-    """`(result, operand, cap)`: the operand needs the result's bits up to `cap`, or with no result, `cap`."""
+    """`(result, operand, cap)`: the operand needs `cap` bits, or fewer if the result does."""
     if op.kind is ops.if_:
         for region in op.regions:
             yield from ((r, x, 64) for r, x in zip(op.results, region.results, strict=True))
@@ -86,7 +95,8 @@ class _Narrower(Rewriter):
         super().__init__(Folder(context))
         machine = context.machine
         self.must = 64 not in machine.integer_bits
-        self.sizes = [integer(bits) for bits in sorted(machine.integer_bits) if bits < 64]
+        least = 0 if self.must else min(_widest_data(function), 32)
+        self.sizes = [integer(bits) for bits in sorted(machine.integer_bits) if least <= bits < 64]
         self.facts, self.demands = Facts(function.body), _demands(function, not self.must)
         self.float = FLOAT if machine.holds(F64) else F32
         self.launch = (
@@ -116,7 +126,7 @@ class _Narrower(Rewriter):
         return self.float if x.type is FLOAT else None
 
     def to(self, x: Value, t: Type | None, exact: bool | None = None) -> Value:
-        """The new form of old `x`, as type `t`; checked if its true value matters and may not fit."""
+        """The new form of old `x` as type `t`, checked if its true value matters."""
         new = self[x]
         if t is None or new.type.element is t:
             return new

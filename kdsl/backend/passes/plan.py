@@ -135,15 +135,15 @@ class Plan:
     def screen_early(self, early: list[Op]) -> None:
         for op in early:
             if op.kind in ops.LOOPS and op.effect >= Effect.WRITES:
-                why = f"the inner loop at line {op.at.line} stores before all of a trip's checks are made"
+                why = f"the loop at line {op.at.line} stores before a trip's checks are all made"
                 raise Refusal(why)
             if op.kind is ops.while_ and "bound" not in op.attrs:
                 if any(map(_checks, early[_end_of(op, early) :])):
-                    why = f"the `while` at line {op.at.line} would run for trips past an exit or a fault"
+                    why = f"the `while` at line {op.at.line} might run on after an exit or a fault"
                     raise Refusal(why, "promise that it ends, with `kdsl.bounded`")
 
     def stride(self, offset: Value) -> tuple[int, Poly] | None:
-        """The constant step of an integer from lane to lane, and its value without the counter's part."""
+        """An integer's constant step from lane to lane, and the part of it that does not step."""
         found = self.affine.linear(offset, self.counter, self.varying)
         if not found or (step := found[0].constant) is None or abs(step) >= 1 << 31:
             return None

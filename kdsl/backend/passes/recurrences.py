@@ -11,11 +11,12 @@ import numpy as np
 
 from kdsl.backend.passes.chains import chain, identity
 from kdsl.backend.passes.divergence import dependents
-from kdsl.backend.passes.emit import Emitter, Values
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.fold import Simplifier
 from kdsl.backend.passes.verdicts import Refusal
 from kdsl.backend.passes.widen import Widener
 from kdsl.ir import ops
-from kdsl.ir.nodes import Const, Op, Region, Value, const
+from kdsl.ir.nodes import Op, Region, Value, const
 from kdsl.ir.opkind import Effect, OpKind
 from kdsl.ir.types import I32, Type
 
@@ -41,14 +42,14 @@ class Recurrence:
     def following(self) -> list[Value]:
         return [self.body.results[n + 1] for n in self.positions]
 
-    def start(self, b: Emitter, initial: Values, lanes: int) -> Values:
+    def start(self, b: Simplifier, initial: Values, lanes: int) -> Values:
         return initial
 
     def advance(self, strip: Widener, state: Values, number: Value) -> Values:
         """The next state, once `strip` has run the body."""
         return state
 
-    def finish(self, b: Emitter, initial: Values, state: Values) -> Values:
+    def finish(self, b: Simplifier, initial: Values, state: Values) -> Values:
         return state
 
 
@@ -59,7 +60,7 @@ class Reduction(Recurrence):
     by: OpKind
     varies = True
 
-    def start(self, b: Emitter, initial: Values, lanes: int) -> Values:
+    def start(self, b: Simplifier, initial: Values, lanes: int) -> Values:
         t = initial[0].type
         if self.by in (ops.min_, ops.max_):
             return [b.splat(initial[0], lanes)]
@@ -68,7 +69,7 @@ class Reduction(Recurrence):
     def advance(self, strip: Widener, state: Values, number: Value) -> Values:
         return [strip.b(ops.select, strip.mask, strip.wide(self.following[0]), state[0])]
 
-    def finish(self, b: Emitter, initial: Values, state: Values) -> Values:
+    def finish(self, b: Simplifier, initial: Values, state: Values) -> Values:
         total = b(ops.reduce, state[0], by=self.by)
         return [total if self.by in (ops.min_, ops.max_) else b(self.by, initial[0], total)]
 
@@ -113,10 +114,10 @@ class Selection(Recurrence):
     first_wins: bool = False
     varies = True
 
-    def start(self, b: Emitter, initial: Values, lanes: int) -> Values:
+    def start(self, b: Simplifier, initial: Values, lanes: int) -> Values:
         return [*(b.splat(x, lanes) for x in initial), const(I32.vector(lanes), -1)]
 
-    def takes(self, b: Emitter, value: Callable[[Value], Value]) -> list[Value]:
+    def takes(self, b: Simplifier, value: Callable[[Value], Value]) -> list[Value]:
         conditions = [
             b(t.kind, *map(value, t.args)) if t.kind else value(t.args[0]) for t in self.tests
         ]
@@ -128,7 +129,7 @@ class Selection(Recurrence):
         offers = [*map(strip.wide, self.candidates), b.splat(b.convert(number, I32), strip.lanes)]
         return [b(ops.select, taken, new, old) for new, old in zip(offers, state, strict=True)]
 
-    def finish(self, b: Emitter, initial: Values, state: Values) -> Values:
+    def finish(self, b: Simplifier, initial: Values, state: Values) -> Values:
         *values, when = state
         lanes, best = when.type.lanes, None
         running = took = b(ops.le, 0, when)
@@ -146,11 +147,11 @@ class Selection(Recurrence):
             return [b(ops.extract, x, lane) for x in values]
 
         def found() -> Values:
-            if best is None or len(values) > 1 or not b.machine.branches_on_lanes:  # type: ignore[attr-defined]
+            if best is None or len(values) > 1 or not b.machine.branches_on_lanes:
                 return winner()
             return b.branch(b(ops.eq, best, 0), winner, lambda: [best])  # only zeros tie unequally
 
-        if not b.machine.branches_on_lanes:  # type: ignore[attr-defined]
+        if not b.machine.branches_on_lanes:
             pairs = zip(found(), initial, strict=True)
             return [b(ops.select, b.any_lane(took), new, old) for new, old in pairs]
         return b.branch(b.any_lane(took), found, lambda: initial)
@@ -170,7 +171,7 @@ def recurrences(body: Region, initial: Values) -> list[Recurrence]:
     found: list[Recurrence] = []
     rest = []
     for n, param in enumerate(params):
-        if following[n] is param or (isinstance(initial[n], Const) and following[n] is initial[n]):
+        if following[n] in (param, initial[n]):
             found.append(Recurrence(body, (n,)))
         elif not isinstance(param.type, Type) or param.type.lanes > 1:
             raise _carried(param)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from kdsl.backend.passes.emit import Emitter, Values, Writes
 from kdsl.ir import ops
@@ -91,7 +92,7 @@ class Rewriter:
         return self.trips_of(op, trips, initial)
 
     def trips_of(
-        self, loop: Op, trips: Value, initial: Values, first: Value | None = None, **attrs: object
+        self, loop: Op, trips: Value, initial: Values, first: Value | None = None, **attrs: Any
     ) -> Values:
         """A copy of a `for` that runs `trips` of its trips, from the one numbered `first`."""
         (body,) = loop.regions
@@ -126,7 +127,7 @@ class Rewriter:
         for before, after in zip(old, new, strict=True):
             after.name = before.name
 
-    def hints(self, loop: Op) -> dict[str, object]:
+    def hints(self, loop: Op) -> dict[str, Any]:
         """What the builder should know of a loop before it sees the body."""
         if loop.effect < Effect.WRITES:
             return {"writes": ()}

@@ -1,6 +1,6 @@
 """A loop's body as it runs on an ordinary trip: one that does not leave, fault or go cold.
 
-Each way of not being ordinary becomes a `check`. A strip that fails one is run again by scalar code.
+Each way of not being ordinary becomes a `check`. Scalar code reruns a strip that fails one.
 """
 
 from collections.abc import Collection

@@ -21,7 +21,7 @@ from kdsl.ir.types import I32, U32
 
 
 class Strip(Widener):
-    """Trips `first` to `first + lanes - 1`. `partials` holds the partial totals kept in registers."""
+    """Trips `first` to `first + lanes - 1`. `partials` are the totals kept in registers."""
 
     def __init__(
         self, builder: Simplifier, plan: Plan, lanes: int, first: Value, known: dict[Value, Value]

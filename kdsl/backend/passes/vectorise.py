@@ -1,7 +1,8 @@
 """The vectoriser: picks the loops, and lays each out as strips with a tail."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
+from typing import Any
 
 from kdsl.backend.passes.affine import Affine
 from kdsl.backend.passes.context import Context
@@ -11,6 +12,7 @@ from kdsl.backend.passes.expand import Expander, Unavailable
 from kdsl.backend.passes.fold import Folder, Simplifier
 from kdsl.backend.passes.plan import Plan
 from kdsl.backend.passes.ranges import Facts
+from kdsl.backend.passes.recurrences import Selection
 from kdsl.backend.passes.reorder import PARTIALS
 from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, hot
 from kdsl.backend.passes.strip import Strip
@@ -155,10 +157,10 @@ class _Vectoriser(HotRewriter):
         lanes: int,
         count: Value,
         initial: Values,
-        first_of: object,
+        first_of: Callable[[Value], Value],
         tail: Value | None = None,
     ) -> tuple[Value, Values]:
-        """Run `count` strips, and then one of `tail` trips. Gives the strips done and the carried values."""
+        """`count` strips, then one of `tail` trips. Gives the strips done, and what is carried."""
         b, groups = self.b, plan.recurrences
         own = [[initial[n] for n in group.positions] for group in groups]
         states = [group.start(b, xs, lanes) for group, xs in zip(groups, own, strict=True)]
@@ -170,7 +172,7 @@ class _Vectoriser(HotRewriter):
             return [list(islice(rest, len(state))) for state in states], list(rest)
 
         def strip(number: Value, _: Value, *values: Value, active: Value | None = None) -> Values:
-            code = Strip(b, plan, lanes, first_of(number), self.map)  # type: ignore[operator]
+            code = Strip(b, plan, lanes, first_of(number), self.map)
             before, held = unflatten(values)
             code.partials = dict(zip(in_registers, held, strict=True))
             if active:
@@ -178,7 +180,7 @@ class _Vectoriser(HotRewriter):
             after = [x for state in code.run(before, number) for x in state]
             return FALSE, b(ops.add, number, 1), *after, *code.partials.values()
 
-        attrs = {"bails": True} if plan.bails else {}
+        attrs: dict[str, Any] = {"bails": True} if plan.bails else {}
         attrs |= {k: v for k, v in plan.loop.attrs.items() if k == "apart"}
         values = [const(count.type, 0), *(x for state in states for x in state), *totals]
         done, *values = b.loop(count, values, strip, **self.hints(plan.loop), **attrs)
@@ -206,12 +208,7 @@ class _Vectoriser(HotRewriter):
         self, plan: Plan, trips: Value, initial: Values, safe: Value, widest: int, lanes: int
     ) -> Values:
         b, loop = self.b, plan.loop
-        if any(
-            len(group.start(Simplifier(b.context), [const(p.type, 0) for p in group.params], 2))
-            > len(group.params)
-            for group in plan.recurrences
-            if group.varies
-        ):
+        if any(isinstance(group, Selection) for group in plan.recurrences):
             safe = b(
                 ops.and_, safe, b(ops.lt, trips, I32.limits[1] * lanes)
             )  # strips are numbered in i32
@@ -263,7 +260,7 @@ class _Vectoriser(HotRewriter):
         initial: Values,
         repeatable: Value = FALSE,
     ) -> tuple[Value, Values]:
-        """As many strips as fit before `end`. If trips are repeatable, one more that steps back to fit."""
+        """The strips that fit before `end`; if trips are repeatable, one more that steps back."""
         b = self.b
         spare = b(
             ops.select,

@@ -1,4 +1,4 @@
-"""Chooses how many lanes a strip has, from the body's types, critical path and register pressure."""
+"""Chooses a strip's lanes, from the body's types, critical path and register pressure."""
 
 from kdsl.backend.passes.cost import cost, latency
 from kdsl.backend.passes.plan import Plan
