@@ -124,7 +124,7 @@ def second_counter(a, out):
     return k
 
 
-@case("ff", "while", threaded=True)
+@case("ff", "while i", threaded=True)
 def counting_while(a, out):
     i = 0
     while i < len(a):
@@ -294,7 +294,7 @@ def reads_the_last_trip(a):
 @case("bi", None)
 def histogram(data, counts):
     for i in range(len(data)):
-        counts[data[i] % len(counts)] += 1
+        counts[int(data[i]) % len(counts)] += 1
 
 
 def check(kernel, args):
@@ -319,7 +319,7 @@ def test_equal_to_python_with_the_right_verdict(rng, name):
         check(kernel, make(letters, rng, n))
     loops = kernel.compile(*make(letters, rng, 301)).loops
     if vectorised:
-        loop = next(x for x in loops if x.line == line_of(function, vectorised))
+        loop = next(x for x in loops if x.line == line_of(function, f" {vectorised}"))
         assert loop.vectorised and loop.lanes > 1, loop
     else:
         assert not any(loop.vectorised for loop in loops) and all(loop.reason for loop in loops)

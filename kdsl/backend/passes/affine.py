@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import product
 from typing import Any
 
@@ -161,6 +161,13 @@ class Affine:
             case Value(ops.convert, (a,)) if a.type.is_int and self.facts.never_wraps(x):
                 return part(a)
         return None
+
+    def terms(self, poly: Poly) -> Iterator[Poly]:
+        """Each term that computing a polynomial adds up, those inside derived atoms too."""
+        yield from (Poly([term]) for term in poly.terms.items())
+        for x in self.mentions(poly, self._derived):
+            for operand in self._derived[x][1]:
+                yield from self.terms(operand) if isinstance(operand, Poly) else ()
 
     def mentions(self, poly: Poly, values: Collection[Value]) -> list[Value]:
         return [self.values[atom] for atom in sorted(poly.atoms) if self.values[atom] in values]

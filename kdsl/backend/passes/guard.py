@@ -177,7 +177,7 @@ class _Guarding(HotRewriter):
         """The bounds were found in true arithmetic, so each of their terms must be modest."""
         b, affine = self.b, self.affine
         limits: dict[int, int] = {}
-        for term in {Poly([term]) for poly in polys for term in poly.terms.items()}:
+        for term in {term for poly in polys for term in affine.terms(poly)}:
             ((monomial, coefficient),) = term.terms.items()
             low, high, _ = affine.range(term)
             if max(-low, high) > _LARGEST_TERM and not affine.mentions(term, variant):

@@ -37,10 +37,8 @@ def _is_wide(x: Value) -> bool:
 def _widest_data(function: Function) -> int:
     """Lanes narrower than the data beside them save nothing, and cost conversions."""
     types = {x.type for op in function.body.walk() for x in op.results if isinstance(x.type, Type)}
-    return max(
-        (t.bits for t in types if not (t.weak or t.is_bool or (t.bits == 64 and t.is_int))),
-        default=32,
-    )
+    data = [t for t in types if t.is_float or (t.is_int and t.bits < 64)]
+    return max((t.bits for t in data if not t.weak), default=32)
 
 
 def _demands(function: Function, addresses_stay: bool) -> dict[Value, int]:

@@ -55,6 +55,7 @@ class Plan:
         ]
         self.screen_recurrences()
 
+        body = self.body
         # Every check of a strip comes before its first store, so earlier stores wait for them.
         code = list(body.walk())
         self.bails = self.may_bail and bool(faults(body))
