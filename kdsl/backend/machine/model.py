@@ -18,10 +18,11 @@ from kdsl.backend.machine.memory import Array, Image, Storage, place, require_ro
 from kdsl.backend.machine.operands import Label
 from kdsl.backend.machine.syntax import Dialect
 from kdsl.backend.passes import optimise
+from kdsl.backend.passes.launch import launch_ops
 from kdsl.backend.target import Compiled, Execution, Options, Target
 from kdsl.ir.errors import CompileError, MachineError
 from kdsl.ir.interface import ArrayResult, Returns
-from kdsl.ir.nodes import Const, Function, Op
+from kdsl.ir.nodes import Function
 from kdsl.ir.types import ArrayType, Type
 
 MAX_INSTRUCTIONS = 200_000
@@ -63,7 +64,7 @@ class Model(Target):
         for symbol, param in zip(header.symbols, function.body.params, strict=True):
             if isinstance(param.type, Type):
                 header.scalars[symbol] = param
-        header.launch = _launch_ops(function)
+        header.launch = launch_ops(function)
         for result in (result for op in header.launch for result in op.results):
             header.scalars[header.fresh(f"{result.type}_{len(header.scalars)}")] = result
 
@@ -136,17 +137,6 @@ class ModelProgram(Compiled):
             arguments.returned(x, given, image) if isinstance(x, Array) else x for x in found
         ]
         return execution
-
-
-def _launch_ops(function: Function) -> list[Op]:
-    known, found = {p for p in function.body.params if isinstance(p.type, Type)}, []
-    for op in function.body.ops:
-        values = (*op.args, *op.results)
-        if op.args and not op.regions and all(x in known or isinstance(x, Const) for x in op.args):
-            if any(isinstance(x.type, Type) and x.type.bits == 64 for x in values):
-                known.update(op.results)
-                found.append(op)
-    return found
 
 
 def _array_results(returns: Returns) -> list[bool]:
