@@ -19,7 +19,7 @@ from kdsl.backend.machine.operands import Label
 from kdsl.backend.machine.syntax import Dialect
 from kdsl.backend.passes import optimise
 from kdsl.backend.passes.launch import launch_ops
-from kdsl.backend.target import Compiled, Execution, Options, Target
+from kdsl.backend.target import Compiled, Execution, Loop, Options, Target
 from kdsl.ir.errors import CompileError, MachineError
 from kdsl.ir.interface import ArrayResult, Returns
 from kdsl.ir.nodes import Function
@@ -47,6 +47,11 @@ class Model(Target):
     @abstractmethod
     def executor(self, listing: Listing, image: Image, **inputs: Any) -> Executor: ...
 
+    def optimise(
+        self, function: Function, options: Options, leaves: Sequence[Any]
+    ) -> tuple[Function, list[Loop]]:
+        return optimise(function, self.capabilities, options, leaves)
+
     def place(self, header: Header) -> None:
         place(header.arrays.values(), self.storage)
 
@@ -60,7 +65,7 @@ class Model(Target):
     def compile(self, function: Function, options: Options, leaves: Sequence[Any]) -> Compiled:
         header, stand_ins = self._bind(function, leaves)
         interface = function.interface
-        function, loops = optimise(function, self.capabilities, options, stand_ins)
+        function, loops = self.optimise(function, options, stand_ins)
         for symbol, param in zip(header.symbols, function.body.params, strict=True):
             if isinstance(param.type, Type):
                 header.scalars[symbol] = param
