@@ -124,6 +124,10 @@ class Folder(Simplifier):
     def loop_depth(self, x: Value) -> int:
         return sum(scope.repeats for scope in self.scopes[: self.depth.get(x, 0) + 1])
 
+    def is_while_body(self, depth: int) -> bool:
+        outer = self.scopes[depth - 1]
+        return outer.repeats and bool(outer.region.results)  # only a test yields before it closes
+
     # Ops
 
     def make(
@@ -165,7 +169,7 @@ class Folder(Simplifier):
             scope = self.scopes[level]
             if scope.sealed:
                 break
-            if scope.repeats or eager:
+            if scope.repeats or (eager and not self.is_while_body(level)):
                 depth = level - 1
         return depth
 
@@ -192,9 +196,7 @@ class Folder(Simplifier):
 
     def leaves_alone(self, depth: int, buffer: Value) -> bool:
         """Whether this scope is a loop, or a `while`'s body, that cannot change the buffer."""
-        scope, outer = self.scopes[depth], self.scopes[depth - 1]
-        if scope.given and outer.repeats and scope.given[0] in outer.region.results:
-            scope = outer
+        scope = self.scopes[depth - self.is_while_body(depth)]
         if not scope.repeats or scope.sealed or scope.writes is None:
             return False
         return all(self.disjoint(buffer, x) for x in scope.writes)

@@ -19,7 +19,7 @@ from kdsl.backend.passes.recurrences import (
     recurrences,
     takes_nan,
 )
-from kdsl.backend.passes.rewrite import inside
+from kdsl.backend.passes.rewrite import carried, inside
 from kdsl.backend.passes.steady import UNUSUAL, steady_body
 from kdsl.backend.passes.verdicts import Refusal
 from kdsl.backend.target import Vectors
@@ -152,32 +152,45 @@ class Plan:
 
     def vector_values(self) -> Iterator[Value]:
         """The varying values that will be held in vectors: addresses that step evenly are not."""
-        pending = list(self.body.results)
+        pending = [
+            x
+            for group in self.recurrences
+            if not isinstance(group, Cursor)
+            for x in group.following
+        ]
+        sources: dict[Value, tuple[Value, ...]] = {}
         for op in self.body.walk():
             if op.kind in (ops.load, ops.store, ops.index):
-                place = op.kind is not ops.index
-                regular = "partial" in op.attrs or self.stride(op.args[place])
-                pending += [*op.results[:place], *op.args[2 : 3 * place]]
-                if not regular and not (self.may_bail and _narrow_index(op.args[place])):
-                    pending.append(op.args[place])
-            elif op.regions or op.effect > Effect.READS:
-                pending += [
-                    *op.args[: 1 if op.kind is ops.check else None],
-                    *(x for r in op.regions for x in r.results),
-                ]
+                place = op.args[op.kind is not ops.index]
+                if not ("partial" in op.attrs or self.stride(place)):
+                    pending.append(_narrow_index(place) or place)
+                pending += op.args[2:] if op.kind is ops.store else ()
+                sources.update(dict.fromkeys(op.results, () if op.kind is ops.load else (place,)))
+            elif op.kind is ops.if_:
+                pending.append(op.args[0])
+                sources.update(
+                    zip(op.results, zip(*(r.results for r in op.regions), strict=True), strict=True)
+                )
+            elif op.regions:
+                pending += [op.regions[0].results[0], *op.args[: op.kind is ops.for_]]
+                for initial, param, following, result in carried(op):
+                    sources.update({result: (param,), param: (initial, following)})
+            elif op.kind is ops.check:
+                pending.append(op.args[0])
         seen: set[Value] = set()
         while pending:
             if (x := pending.pop()) in self.varying and x not in seen:
                 seen.add(x)
                 yield x
-                counts = x.kind is ops.convert and x.args[0].type.is_int and self.stride(x.args[0])
-                if x.kind is not ops.load and not counts:
-                    pending += x.args
+                # A counter is made at the width that it is converted to.
+                if not (x.kind is ops.convert and x.args[0].type.is_int and self.stride(x.args[0])):
+                    pending += sources.get(x, x.args)
 
 
-def _narrow_index(x: Value) -> bool:
+def _narrow_index(x: Value) -> Value | None:
+    """The narrow integer that an offset was widened from: a gather can use it as it is."""
     x = x.args[0] if x.kind is ops.index else x
-    return x.kind is ops.convert and x.args[0].type.bits <= 32
+    return x.args[0] if x.kind is ops.convert and x.args[0].type.bits <= 32 < x.type.bits else None
 
 
 def _checks(op: Op) -> bool:

@@ -49,15 +49,11 @@ class Facts:
 
     def _now(self, x: Value, look_back: int = _LOOK_BACK) -> Range:
         known = self._here.get(x) or self[x]
-        if (
-            self._here
-            and look_back
-            and x in self.exact
-            and x.kind in (ops.add, ops.sub, ops.convert)
-        ):
-            operands = [self._now(operand, look_back - 1) for operand in x.args]
-            again = operands[0] if x.kind is ops.convert else TRANSFER[x.kind](x.type, *operands)
-            return known.meet(again)
+        if self._here and look_back and x.kind in (ops.add, ops.sub, ops.convert):
+            if x.type.is_int and x.args[0].type.is_int:
+                ranges = [self._now(operand, look_back - 1) for operand in x.args]
+                again = ranges[0] if x.kind is ops.convert else TRANSFER[x.kind](x.type, *ranges)
+                return known.meet(again) if again.fits(x.type) else known
         return known
 
     @contextmanager

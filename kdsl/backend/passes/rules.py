@@ -295,6 +295,16 @@ def lane_of_uniform(b: B, op: Op) -> Value | None:
     return uniform(op.args[0]) if idempotent else None
 
 
+@rule(ops.reduce)
+def test_uniform_condition_once(b: B, op: Op) -> Value | None:
+    (mask,) = op.args
+    if op.attrs["by"] is ops.or_ and mask.kind is ops.and_:
+        for same, other in mask.args, mask.args[::-1]:
+            if same.kind is ops.splat:
+                return b(ops.and_, same.args[0], b(ops.reduce, other, by=ops.or_))
+    return None
+
+
 @rule(ops.shuffle)
 def compose_shuffles(b: B, op: Op) -> Value | None:
     def lanes(shuffle: Op) -> list[tuple[Value, int]]:

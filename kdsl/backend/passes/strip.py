@@ -160,7 +160,9 @@ class Strip(Widener):
                 ends = []
             if ends:
                 inside_array = b.all(*(self.below(end, n) for end in ends))
-                if self.mask is self.everywhere or old not in self.varying:
+                if self.mask is self.everywhere or self.moves_with_cursor(old):
+                    b.emit(ops.bail, b(ops.not_, inside_array))
+                elif old not in self.varying:
                     self.bail_unless(inside_array)
                 else:  # at an array's edge, the lanes outside it are often the idle ones
                     b.branch(inside_array, tuple, lambda: self.check_lanes(i, n), cold=True)

@@ -179,20 +179,26 @@ class Widener(Rewriter):
                 **op.attrs,
             )
         going_on: list[Value] = []
+        exits_early = b.machine.branches_on_lanes
+        conditions = _conjuncts(test.results[0])
+        # A condition that all lanes share can end the loop by a branch, and need not be in the mask.
+        shared = [x for x in conditions if exits_early and x not in self.varying]
 
         def survivors(running: Value, *state: Value) -> Value:
             with self.under(running):
                 self.inline(test, state[: len(initial)])
-            going_on[:] = [b(ops.and_, running, self.wide(test.results[0]))]
+            going_on[:] = [b.all(running, *(self.wide(x) for x in conditions if x not in shared))]
             return going_on[0]
+
+        def holds(*state: Value) -> Value:
+            return b.all(b.any_lane(survivors(*state)), *self.new(shared))
 
         def trip(_: Value, *state: Value) -> Values:
             (running,) = going_on
             return running, *self.step(op, running, state, lambda _: self.inline(body))
 
         state = [self.mask, *initial, *self.frozen(op)]
-        if b.machine.branches_on_lanes:
-            holds: Callable[..., Value] = lambda *state: b.any_lane(survivors(*state))  # noqa: E731
+        if exits_early:
             return self.outcome(op, b.repeat(state, holds, trip, **self.hints(op), **op.attrs)[1:])
         if not (bound := op.attrs.get("bound")):
             why = f"the `while` at line {op.at.line} may end at a different trip in each lane"
@@ -239,6 +245,12 @@ class Widener(Rewriter):
     def outcome(self, loop: Op, state: Values) -> Values:
         frozen = iter(state[len(loop.results) :])
         return [next(frozen) if x in self.used else const(x.type, 0) for x in loop.results]
+
+
+def _conjuncts(condition: Value, depth: int = 4) -> list[Value]:
+    if not depth or condition.kind is not ops.and_:
+        return [condition]
+    return [x for operand in condition.args for x in _conjuncts(operand, depth - 1)]
 
 
 def _is_small_step(x: Value) -> bool:

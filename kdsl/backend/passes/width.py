@@ -32,9 +32,11 @@ def strip_lanes(plan: Plan, lanes: int) -> int:
         irregular = any(
             op.kind in (ops.load, ops.store) and not plan.stride(op.args[1]) for op in code
         )
-        serial = any(isinstance(group, Cursor | InOrder) for group in plan.recurrences)
+        serial = any(isinstance(group, InOrder) for group in plan.recurrences)
         state = sum(len(group.positions) + 1 for group in plan.recurrences if group.varies)
         registers = 2 if irregular or serial else _USUAL_REGISTERS
+        if any(isinstance(group, Cursor) for group in plan.recurrences):
+            registers = _MOST_REGISTERS  # a compressing store has a fixed cost, best shared widely
         registers = min(registers, machine.vector_registers * 3 // 4 // max(state, 1))
     registers = min(registers, _STRIP_SIZE // max(plan.size, 1))
     return _capped(plan, lanes * _power_of_two(registers))
