@@ -181,7 +181,7 @@ class Widener(Rewriter):
         going_on: list[Value] = []
         exits_early = b.machine.branches_on_lanes
         conditions = _conjuncts(test.results[0])
-        # A condition that all lanes share can end the loop by a branch, and need not be in the mask.
+        # A condition that all lanes share can end the loop by a branch, outside the mask.
         shared = [x for x in conditions if exits_early and x not in self.varying]
 
         def survivors(running: Value, *state: Value) -> Value:

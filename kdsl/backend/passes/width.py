@@ -4,7 +4,7 @@ from kdsl.backend.passes.cost import cost, latency
 from kdsl.backend.passes.plan import Plan
 from kdsl.backend.passes.recurrences import Cursor, InOrder
 from kdsl.backend.passes.reorder import PARTIALS
-from kdsl.backend.passes.rewrite import carried, inside
+from kdsl.backend.passes.rewrite import carried, defined_in, inside
 from kdsl.backend.target import Capabilities
 from kdsl.ir import ops
 from kdsl.ir.nodes import Op, Value
@@ -47,11 +47,20 @@ def _to_hide_latency(loop: Op, plan: Plan) -> int:
     machine = plan.machine
     work = sum(cost(op, machine) for op in inside(loop) if not plan.varying.isdisjoint(op.results))
     wanted = -(-_critical_path(loop, machine) * _ISSUE_WIDTH // max(work, 1))
-    held = sum(
-        param in plan.varying or result in plan.varying for _, param, _, result in carried(loop)
-    )
-    room = machine.vector_registers * 3 // 4 // max(held, 1)
+    # Spills cost little while the units are waiting anyway, so the registers are oversubscribed.
+    room = machine.vector_registers * 3 // 2 // _pressure(loop, plan)
     return min(_power_of_two(2 * wanted - 1), room, _MOST_REGISTERS)
+
+
+def _pressure(loop: Op, plan: Plan) -> int:
+    """The most vectors that a trip holds at once, with its mask and the values frozen by it."""
+    own = defined_in(loop) & plan.varying
+    live = own.intersection(loop.regions[-1].results)
+    most = len(live)
+    for op in reversed(list(inside(loop))):
+        live = live.difference(op.results) | own.intersection(op.args)
+        most = max(most, len(live))
+    return most + 2
 
 
 def _critical_path(loop: Op, machine: Capabilities) -> int:
