@@ -140,18 +140,18 @@ class _Guard(py.Builtin):
         self.branch(
             self.compare("eq", self.keywords, NULL), self.edge(done), self.edge(head, long(0))
         )
-        (k,) = self.enter(head)
-        more = self.compare("slt", k, self.load(LONG, self.keywords, py.LENGTH))
+        (j,) = self.enter(head)
+        more = self.compare("slt", j, self.load(LONG, self.keywords, py.LENGTH))
         self.branch(more, self.edge(body), self.edge(done))
         self.enter(body)
-        name = self.load(POINTER, self.step(self.keywords, k, 8), py.ITEMS)
+        name = self.load(POINTER, self.step(self.keywords, j, 8), py.ITEMS)
         found = self.call(POINTER, "PyDict_GetItem", self.constant(places), name)
         self.expect("ne", found, NULL)
         place = self.call(LONG, "PyLong_AsLongLong", found)
         self.expect("sge", place, self.count)
-        value = self.load(POINTER, self.step(self.args, self.binary("add", self.count, k), 8))
+        value = self.load(POINTER, self.step(self.args, self.binary("add", self.count, j), 8))
         self.store(value, self.step(bound, place, 8))
-        self.jump(head, self.binary("add", k, 1))
+        self.jump(head, self.binary("add", j, 1))
         self.enter(done)
 
         values = {name: self.load(POINTER, bound, 8 * k) for k, name in enumerate(defaults)}

@@ -6,6 +6,7 @@ A case is a function of input arrays and output arrays. The interpreter is its o
 import itertools
 
 import numpy as np
+from oracle import assert_same
 
 from kdsl.backend.targets.cpu.arithmetic import ARITHMETIC, LOGIC
 from kdsl.ir import maths, ops
@@ -17,6 +18,7 @@ from kdsl.ir.types import BOOL, F16, F32, F64, I8, I16, I32, I64, INT, INTEGERS,
 from kdsl.library.bits import lookup_bytes
 
 TYPES = (BOOL, *INTEGERS, F16, F32, F64)
+ROUNDINGS = (maths.floor, maths.ceil, maths.trunc, maths.rint)
 STORED = (BOOL, I8, I16, F32, F64)
 
 
@@ -74,7 +76,7 @@ def arithmetic(case):
     for t in TYPES:
         operands = [case.value(t) for _ in range(3)]
         for kind, count in itertools.product(ARITHMETIC | LOGIC, (1, 2, 3)):
-            if kind not in special and (kind, t) != (maths.copysign, F16):
+            if kind not in special and kind not in ROUNDINGS:
                 case.attempt(kind, *operands[:count])
         case.attempt(ops.select, case.b(ops.lt, case.value(I16), case.value(I16)), *operands[:2])
         if t.is_int:
@@ -84,6 +86,8 @@ def arithmetic(case):
 def conversions(case):
     for t in TYPES:
         x = case.value(t)
+        for kind in ROUNDINGS:
+            case.attempt(kind, x)
         for to in TYPES:
             case.attempt(ops.convert, x, to=to)
             case.attempt(ops.bitcast, x, to=to)
@@ -154,3 +158,11 @@ def build(group, machine, width):
     case = Case(machine, width)
     group(case)
     return case
+
+
+def assert_agree(case, got):
+    for label, native, wanted in zip(case.labels, got, case.arrays, strict=True):
+        try:
+            assert_same(native, wanted)
+        except AssertionError as error:
+            raise AssertionError(f"{label}: {error}") from None

@@ -6,7 +6,6 @@ import mmap
 import ir_cases
 import numpy as np
 import pytest
-from oracle import assert_same
 
 import kdsl
 from kdsl.backend.target import Options
@@ -15,7 +14,7 @@ from kdsl.ir.interpret import Interpreter
 
 HOST = kdsl.target("cpu")
 OLDER = ["x86-64", "x86-64-v2"] if HOST.machine.family == "x86_64" else []
-VARIANTS = [(None, 1), (None, 4), (None, 32), *((name, 8) for name in OLDER)]
+VARIANTS = [(None, 1), (None, 4), (None, 64), *((name, 32) for name in OLDER)]
 
 
 def fenced(arrays):
@@ -40,8 +39,4 @@ def test_native_code_means_what_the_op_does(monkeypatch, group, name, lanes):
     function, got = case.function(), list(fenced(case.arrays))
     target.compile(function, Options(), got).execute(got)
     Interpreter().call(function, case.arrays)
-    for label, native, wanted in zip(case.labels, got, case.arrays, strict=True):
-        try:
-            assert_same(native, wanted)
-        except AssertionError as error:
-            raise AssertionError(f"{label}: {error}") from None
+    ir_cases.assert_agree(case, got)

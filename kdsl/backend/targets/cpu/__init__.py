@@ -109,7 +109,8 @@ class Native(Compiled):
             raise TypeError(f"the cpu target takes no {', '.join(inputs)}")
         pairs = zip(self.interface.parameters, leaves, strict=True)
         exact = [_exactly(parameter.type, leaf) for parameter, leaf in pairs]
-        _captured.text = printed = []
+        printed: list[str] = []
+        _captured.text = printed
         try:
             value, cycles = _timed()(self.native, *exact)
         except BaseException:

@@ -53,7 +53,7 @@ def link(text: str, name: str, machine: Machine) -> Library:
 def builtin(address: int, constants: Sequence[Any], *kept: Any) -> Any:
     """Native code as a Python callable. It holds `constants` for the code, and `kept` alive."""
     name = b"kernel"
-    where = ctypes.cast(name, ctypes.c_void_p).value
+    where = ctypes.cast(ctypes.c_char_p(name), ctypes.c_void_p).value
     # Bytes, because the collector would clear a ctypes structure while it is still needed.
     definition = struct.pack("PPiP", where, address, _FASTCALL_WITH_KEYWORDS, 0)
     new = _python_function(

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from kdsl.backend.targets.cpu import analysis
 from kdsl.backend.targets.cpu.arithmetic import ARITHMETIC, LOGIC
+from kdsl.backend.targets.cpu.compress import compress
 from kdsl.backend.targets.cpu.lanes import Lanes, literal, shape_of
 from kdsl.backend.targets.cpu.machine import Machine
 from kdsl.backend.targets.cpu.memory import Access
@@ -263,9 +264,7 @@ class _Emitter:
     def permute(self, op: Op) -> Operand:
         w, (vector, lanes) = self.w, map(self.get, op.args)
         vector = w.resize(vector, 8) if vector.shape.bits == 1 else vector
-        size = vector.shape.bits // 8
-        held = w.slot(size * vector.shape.lanes)
-        w.store(vector, held)
+        held, size = w.on_stack(vector), vector.shape.bits // 8
         picks = self.wrapped(lanes, op.args[1].type, vector.shape.lanes)
         return w.gather(vector.shape.vector(lanes.shape.lanes), held, picks, size)
 
@@ -290,8 +289,7 @@ class _Emitter:
             offsets = w.resize(position, 32 if fits else 64, offset.type.signed)
             return Access(w, shape, base, unit, offsets=offsets, mask=active)
         address = w.step(base, w.resize(position, 64, offset.type.signed), unit)
-        stride = t.bits // 8 if op.kind is ops.compress_store else op.attrs.get("stride", 1) * unit
-        return Access(w, shape, address, unit, stride, mask=active)
+        return Access(w, shape, address, unit, op.attrs.get("stride", 1) * unit, mask=active)
 
     def in_order(self, buffer: Value, x: Operand) -> Operand:
         """Between the buffer's byte order and the machine's."""
@@ -308,7 +306,10 @@ class _Emitter:
         w, t, x = self.w, op.args[2].type, self.get(op.args[2])
         x = w.resize(w.predicate(x), 8, signed=False) if t.is_bool else self.in_order(op.args[0], x)
         access = self.access(op, t, op.args[3:])
-        access.compress(x) if op.kind is ops.compress_store and t.lanes > 1 else access.store(x)
+        if op.kind is ops.compress_store and t.lanes > 1:
+            compress(w, access.base, x, self.get(op.args[3]))
+        else:
+            access.store(x)
 
     def alloc(self, op: Op) -> Memory:
         w, (size,), unit = self.w, op.args, op.result.type.unit
@@ -387,7 +388,12 @@ class _Emitter:
     def if_(self, op: Op) -> None:
         w, fuel = self.w, self.fuel
         arms, join = (w.block(), w.block()), w.block(LONG, *self.shapes(op.results))
-        w.branch(self.get(op.args[0]), *map(w.edge, arms), likely=op.attrs.get("cold", False))
+        w.branch(
+            self.get(op.args[0]),
+            w.edge(arms[0]),
+            w.edge(arms[1]),
+            likely=op.attrs.get("cold", False),
+        )
         for block, region in zip(arms, op.regions, strict=True):
             w.enter(block)
             self.fuel = fuel

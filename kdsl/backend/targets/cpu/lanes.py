@@ -7,6 +7,7 @@ would pack `i1` lanes into bytes between blocks, and unpack them at each use.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial, reduce
 
 import numpy as np
 
@@ -97,6 +98,11 @@ class Lanes(Writer):
         size = vector.shape.lanes * vector.shape.bits
         return self.bitcast(vector, Shape(element, size // Shape(element).bits))
 
+    def on_stack(self, vector: Operand) -> Operand:
+        slot = self.slot(vector.shape.lanes * vector.shape.bits // 8)
+        self.store(vector, slot, align=16)
+        return slot
+
     def by_register(self, vector: Operand, work: Callable[[Operand], Operand]) -> Operand:
         """Apply what takes and gives one whole register. The result has the vector's type."""
         pieces = self.split(vector, self.machine.vector_bits // vector.shape.bits)
@@ -124,6 +130,10 @@ class Lanes(Writer):
         return self.bitcast(self.predicate(mask), Shape(f"i{mask.shape.lanes}"))
 
     def count(self, mask: Operand) -> Operand:
+        # A register at a time: that needs no packing, and a compressing store wants the same sums.
+        if mask.shape.bits >= 32 and mask.shape.lanes * mask.shape.bits > self.machine.vector_bits:
+            registers = self.split(mask, self.machine.vector_bits // mask.shape.bits)
+            return reduce(partial(self.binary, "add"), map(self.count, registers))
         if self.machine.has("popcnt", "v"):
             return self.resize(self.intrinsic("ctpop", self.mask_bits(mask)), 64, signed=False)
         ones = self.resize(self.predicate(mask), 16, signed=False)

@@ -1,10 +1,9 @@
 """Loads and stores. None touches a lane that its mask leaves out, or memory beyond its ends."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 from kdsl.backend.targets.cpu.lanes import Lanes
-from kdsl.backend.targets.cpu.writer import BYTE, VOID, WORD, Operand, Shape, long, number
+from kdsl.backend.targets.cpu.writer import VOID, Operand, Shape, number
 
 # Beyond this many elements apart, loading each lane beats loading the gaps and shuffling.
 _WIDEST_SHUFFLED_STRIDE = 4
@@ -129,15 +128,10 @@ class Access:
             registers.append(w.shuffle(w.join(loads), pattern))
         return w.join(registers)
 
-    def _on_stack(self, x: Operand) -> Operand:
-        slot = self.w.slot(x.shape.lanes * x.shape.bits // 8)
-        self.w.store(x, slot, align=16)
-        return slot
-
     def _each_lane(self, held: Operand, storing: bool) -> None:
         """Copy the active lanes between memory and the stack, in a loop."""
         w, scalar = self.w, self.shape.vector(1)
-        offsets = self.offsets and self._on_stack(self.offsets)
+        offsets = self.offsets and w.on_stack(self.offsets)
         with w.active_lanes(self._active()) as (lane, _):
             if self.offsets and offsets:
                 kind = self.offsets.shape.vector(1)
@@ -154,7 +148,7 @@ class Access:
         if self.contiguous:
             with w.unless(w.binary("xor", w.across("and", self.mask), -1)):
                 w.jump(done, w.load(self.shape, self.base))
-        held = self._on_stack(number(self.shape, 0))
+        held = w.on_stack(number(self.shape, 0))
         self._each_lane(held, storing=False)
         w.jump(done, w.load(self.shape, held, align=16))
         return w.enter(done)[0]
@@ -165,90 +159,6 @@ class Access:
             with w.unless(w.binary("xor", w.across("and", self.mask), -1)):
                 w.store(x, self.base)
                 w.jump(done)
-        self._each_lane(self._on_stack(x), storing=True)
+        self._each_lane(w.on_stack(x), storing=True)
         w.jump(done)
         w.enter(done)
-
-    def compress(self, x: Operand) -> None:
-        """Store the active lanes side by side, and nothing after them."""
-        assert self.mask
-        w, machine = self.w, self.w.machine
-        if machine.has("v") or (machine.avx512 and (self.size >= 4 or machine.has("avx512vbmi2"))):
-            self._compress_by_instruction(x, self.mask)
-        elif machine.has("neon") or (machine.has("ssse3") and machine.has("popcnt")):
-            self._compress_by_table(x, self.mask)
-        else:
-            held = self._on_stack(x)
-            with w.active_lanes(self.mask) as (lane, rank):
-                kept = w.load(self.shape.vector(1), w.step(held, lane, self.size))
-                w.store(kept, w.step(self.base, rank, self.size))
-
-    def _compress_by_instruction(self, x: Operand, mask: Operand) -> None:
-        # In a register first: Zen 4 is a hundred times slower at compressing straight to memory.
-        w, address = self.w, self.base
-        lanes = min(self.shape.lanes, w.machine.vector_bits // self.shape.bits)
-        numbers = number(Shape("i8", lanes), range(lanes))
-        for piece, active in zip(w.split(x, lanes), w.split(mask, lanes), strict=True):
-            packed = w.intrinsic(
-                "experimental.vector.compress", piece, active, number(piece.shape, 0)
-            )
-            count = w.count(active)
-            filled = w.compare("ult", numbers, w.splat(w.resize(count, 8), lanes))
-            replace(self, shape=piece.shape, base=address, mask=filled).store(packed)
-            address = w.step(address, count, self.size)
-
-    def _compress_by_table(self, x: Operand, mask: Operand) -> None:
-        """Pack whole registers onto the stack, where overrunning is harmless, then copy."""
-        w, size, total_lanes = self.w, self.size, self.shape.lanes
-        by_words = w.machine.has("avx2") and size >= 4
-        unit, units = (4, 8) if by_words else (1, 16)
-        lanes = min(8, unit * units // size)
-        table = w.module.data(_packing_table(lanes, size // unit, units))
-        # A short vector is padded with lanes that are off.
-        padding = [min(lane, total_lanes) for lane in range(max(total_lanes, lanes))]
-        mask = w.shuffle(mask, padding, number(mask.shape, 0))
-        staged, total = w.slot(total_lanes * size + unit * units), long(0)
-        for piece, active in zip(w.split(x, lanes), w.split(mask, lanes), strict=True):
-            row = w.step(table, w.resize(w.mask_bits(active), 64, signed=False), units)
-            order = w.load(BYTE.vector(units), row)
-            if by_words:
-                order = w.resize(order, 32, signed=False)
-                packed = w.intrinsic("x86.avx2.permd", w.bitcast(piece, WORD.vector(8)), order)
-            else:
-                packed = w.shuffle_bytes(w.split(w.regroup(piece, "i8"), 16)[0], order)
-            w.store(packed, w.step(staged, total, size))
-            total = w.binary("add", total, w.count(active))
-        self._copy(staged, w.binary("mul", total, size), total_lanes * size, unit * units)
-
-    def _copy(self, source: Operand, length: Operand, longest: int, chunk: int) -> None:
-        """Copy exactly `length` bytes. Chunks that would overrun slide back, so none branches."""
-        w, done = self.w, self.w.block()
-        with w.unless(w.compare("uge", length, chunk)):
-            self._copy_short(source, length, chunk)
-            w.jump(done)
-        last = w.binary("sub", length, chunk)
-        for start in range(0, longest, chunk):
-            at = w.intrinsic("umin", last, long(start))
-            w.store(w.load(BYTE.vector(chunk), w.step(source, at)), w.step(self.base, at))
-        w.jump(done)
-        w.enter(done)
-
-    def _copy_short(self, source: Operand, length: Operand, chunk: int) -> None:
-        """A piece for each bit of the length; those that are absent go back onto the stack."""
-        w, spare, piece = self.w, self.w.slot(chunk), chunk // 2
-        while piece >= self.size:
-            at = w.binary("and", length, -2 * piece)
-            wanted = w.compare("ne", w.binary("and", length, piece), 0)
-            destination = w.select(wanted, w.step(self.base, at), spare)
-            w.store(w.load(BYTE.vector(piece), w.step(source, at)), destination)
-            piece //= 2
-
-
-@cache
-def _packing_table(lanes: int, units_a_lane: int, units: int) -> bytes:
-    """For each mask, the numbers of the units that make up its set lanes."""
-    rows = (
-        bytes(unit for unit in range(lanes * units_a_lane) if mask >> unit // units_a_lane & 1)
-        for mask in range(1 << lanes)
-    )
-    return b"".join(row.ljust(units, b"\0") for row in rows)

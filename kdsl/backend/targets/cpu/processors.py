@@ -129,7 +129,7 @@ REQUIRED = frozenset({"sse2", "neon", "m", "f", "d"})
 
 def implied(architecture: Architecture, names: str) -> frozenset[str]:
     """The features that a space-separated list names or implies."""
-    found = set()
+    found: set[str] = set()
     for name in names.split():
         if name.startswith("@"):
             found |= implied(architecture, architecture.cpus[name[1:]])
