@@ -13,14 +13,15 @@ from kdsl.backend.targets.cpu.writer import Operand, Shape, long, number
 _TAIL = 4
 
 
-def compress(w: Lanes, address: Operand, x: Operand, mask: Operand) -> None:
+def compress(w: Lanes, address: Operand, x: Operand, mask: Operand) -> Operand:
+    """Gives how many there are."""
     machine, size = w.machine, x.shape.bits // 8
     if machine.has("v") or (machine.avx512 and (size >= 4 or machine.has("avx512vbmi2"))):
-        _by_instruction(w, address, x, mask)
-    elif machine.has("ssse3", "neon") and x.shape.lanes >= _TAIL * _Packer(w, x).lanes:
-        _by_table(w, address, x, mask)
-    else:
-        _by_lane(w, address, x, mask)
+        return _by_instruction(w, address, x, mask)
+    if machine.has("ssse3", "neon") and x.shape.lanes >= _TAIL * _Packer(w, x).lanes:
+        return _by_table(w, address, x, mask)
+    _by_lane(w, address, x, mask)
+    return w.count(mask)
 
 
 def _by_lane(w: Lanes, address: Operand, x: Operand, mask: Operand) -> None:
@@ -29,16 +30,17 @@ def _by_lane(w: Lanes, address: Operand, x: Operand, mask: Operand) -> None:
         w.store(w.load(x.shape.vector(1), w.step(held, lane, size)), w.step(address, rank, size))
 
 
-def _by_instruction(w: Lanes, address: Operand, x: Operand, mask: Operand) -> None:
+def _by_instruction(w: Lanes, address: Operand, x: Operand, mask: Operand) -> Operand:
     # In a register first: compressing straight to memory is microcoded on Zen 4.
     size, lanes = x.shape.bits // 8, min(x.shape.lanes, w.machine.vector_bits // x.shape.bits)
-    numbers = number(Shape("i8", lanes), range(lanes))
+    numbers, total = number(Shape("i8", lanes), range(lanes)), long(0)
     for piece, active in zip(w.split(x, lanes), w.split(mask, lanes), strict=True):
         packed = w.intrinsic("experimental.vector.compress", piece, active, number(piece.shape, 0))
         count = w.count(active)
         filled = w.compare("ult", numbers, w.splat(w.resize(count, 8), lanes))
-        Access(w, piece.shape, address, size, size, mask=filled).store(packed)
-        address = w.step(address, count, size)
+        Access(w, piece.shape, w.step(address, total, size), size, size, mask=filled).store(packed)
+        total = w.binary("add", total, count)
+    return total
 
 
 class _Packer:
@@ -68,7 +70,7 @@ class _Packer:
         return w.load(self.shape, w.step(edge, skipped, self.size), row_bytes)
 
 
-def _by_table(w: Lanes, address: Operand, x: Operand, mask: Operand) -> None:
+def _by_table(w: Lanes, address: Operand, x: Operand, mask: Operand) -> Operand:
     """Store whole registers, each over the unwanted lanes of the one before.
 
     Those that would overrun the end are pulled back, and the register that ends there is then put
@@ -95,6 +97,7 @@ def _by_table(w: Lanes, address: Operand, x: Operand, mask: Operand) -> None:
     w.store(ending, w.step(address, last, size))
     w.jump(done)
     w.enter(done)
+    return total
 
 
 @cache

@@ -96,6 +96,7 @@ class _Emitter:
         self.w = w = Lanes(unit.module, unit.machine)
         self.values: dict[Value, Sequence[Operand]] = {}  # a parameter's extents and strides too
         self.context, self.results = w.fresh(POINTER), w.fresh(POINTER)
+        self.counts: dict[Value, Operand] = {}  # of masks, known from this region's stores
         self.fuel = long(FUEL)
         self.exit = w.block(WORD)
         self.way_out: Any = None  # where a `bail` goes, and what it takes along
@@ -198,6 +199,7 @@ class _Emitter:
             self.values[x] = [next(supply) for _ in self.shapes([x])]
 
     def region(self, region: Region) -> None:
+        outer, self.counts = self.counts, {}
         for op in region.ops:
             self.mark(op.at)
             result = _SPECIAL.get(op.kind, _Emitter.lanewise)(self, op)
@@ -207,6 +209,7 @@ class _Emitter:
                 self.values[op.result] = [result]
             elif result:
                 self.values[op.result] = result
+        self.counts = outer
 
     # Arithmetic and lanes.
 
@@ -307,7 +310,7 @@ class _Emitter:
         x = w.resize(w.predicate(x), 8, signed=False) if t.is_bool else self.in_order(op.args[0], x)
         access = self.access(op, t, op.args[3:])
         if op.kind is ops.compress_store and t.lanes > 1:
-            compress(w, access.base, x, self.get(op.args[3]))
+            self.counts[op.args[3]] = compress(w, access.base, x, self.get(op.args[3]))
         else:
             access.store(x)
 
@@ -503,7 +506,8 @@ class _Emitter:
 
 
 def _count(e: _Emitter, op: Op) -> Operand:
-    return e.w.resize(e.w.count(e.get(op.args[0])), op.result.type.bits)
+    total = e.counts.get(op.args[0]) or e.w.count(e.get(op.args[0]))
+    return e.w.resize(total, op.result.type.bits)
 
 
 def _reinterpret(e: _Emitter, op: Op) -> Operand:

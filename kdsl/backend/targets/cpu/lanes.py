@@ -130,7 +130,7 @@ class Lanes(Writer):
         return self.bitcast(self.predicate(mask), Shape(f"i{mask.shape.lanes}"))
 
     def count(self, mask: Operand) -> Operand:
-        # A register at a time: that needs no packing, and a compressing store wants the same sums.
+        # A register at a time: that needs no packing.
         if mask.shape.bits >= 32 and mask.shape.lanes * mask.shape.bits > self.machine.vector_bits:
             registers = self.split(mask, self.machine.vector_bits // mask.shape.bits)
             return reduce(partial(self.binary, "add"), map(self.count, registers))
