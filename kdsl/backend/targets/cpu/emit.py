@@ -223,7 +223,7 @@ class _Emitter:
             if to.is_bool:
                 return operands[0]
             t = integer(min(to.bits, 32) if to.is_float else to.bits).vector(t.lanes)
-            operands = [w.resize(w.predicate(w.mask(operands[0], t.bits)), t.bits, signed=False)]
+            operands = [w.ones(operands[0], t.bits)]
         return ARITHMETIC[op.kind](w, t, *operands, **op.attrs)
 
     def select(self, op: Op) -> Operand | list[Operand]:
@@ -307,7 +307,7 @@ class _Emitter:
 
     def store(self, op: Op) -> None:
         w, t, x = self.w, op.args[2].type, self.get(op.args[2])
-        x = w.resize(w.predicate(x), 8, signed=False) if t.is_bool else self.in_order(op.args[0], x)
+        x = w.ones(x, 8) if t.is_bool else self.in_order(op.args[0], x)
         access = self.access(op, t, op.args[3:])
         if op.kind is ops.compress_store and t.lanes > 1:
             self.counts[op.args[3]] = compress(w, access.base, x, self.get(op.args[3]))

@@ -119,8 +119,15 @@ class Lanes(Writer):
         """A mask in the form that suits lanes of this width."""
         if mask.shape.lanes == 1 or self.machine.mask_registers:
             return self.predicate(mask)
-        # Going by the sign tells LLVM that a saturating pack will do.
-        return mask if mask.shape.bits == bits else self.resize(self.predicate(mask), bits)
+        # In narrowing, going by the sign tells LLVM that a saturating pack will do.
+        return self.resize(self.predicate(mask) if bits < mask.shape.bits else mask, bits)
+
+    def ones(self, mask: Operand, bits: int) -> Operand:
+        """Bools as the integers 0 and 1."""
+        mask = self.mask(mask, bits)
+        if mask.shape.bits == 1:
+            return self.resize(mask, bits, signed=False)
+        return self.binary("sub", number(mask.shape, 0), mask)
 
     def blend(self, mask: Operand, x: Operand, y: Operand) -> Operand:
         return self.select(self.predicate(self.mask(mask, x.shape.bits)), x, y)
