@@ -1,0 +1,406 @@
+"""Arrays as the tracer sees them: views of memory, and expressions not yet computed."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdsl.frontend.arithmetic import add, multiply, select
+from kdsl.frontend.context import call, current, fail, located
+from kdsl.frontend.flow import branch, nest
+from kdsl.frontend.values import (
+    Aggregate,
+    Deferred,
+    Operand,
+    Scalar,
+    check,
+    emit,
+    emit_all,
+    is_natural,
+    natural,
+    same,
+    typeof,
+    unwrap,
+    wrap,
+)
+from kdsl.ir import ops
+from kdsl.ir.errors import Position
+from kdsl.ir.nodes import Value
+from kdsl.ir.types import INT, ArrayType, Type, type_of
+
+Shape = tuple[Any, ...]  # Python integers, known now or at run time
+
+
+class Walk(NamedTuple):
+    """How a derived array moves along one axis of its source."""
+
+    start: Any
+    step: Any = 0
+    axis: int | None = None  # of the derived array; None if the source's index is fixed
+
+
+class Array(Operand):
+    shape: Shape
+    type: Type  # of an element
+
+    def read(self, index: Sequence[Any]) -> Any:
+        """The element at indices that are in range."""
+        raise NotImplementedError
+
+    def derive(self, shape: Shape, walks: Sequence[Walk]) -> Array:
+        """A row, slice, transposition or the like, given a walk for each of this array's axes."""
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        return natural(reduce(multiply, self.shape, 1))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.type.dtype
+
+    @property
+    def itemsize(self) -> int:
+        return self.type.bits // 8
+
+    @property
+    def T(self) -> Array:
+        return self.transposed(range(self.ndim)[::-1])
+
+    @property
+    def description(self) -> str:
+        return f"{self.ndim}-d {self.type.numpy_name} array"
+
+    def transposed(self, order: Sequence[int]) -> Array:
+        walks = [Walk(0, 1, list(order).index(axis)) for axis in range(self.ndim)]
+        return self.derive(tuple(self.shape[axis] for axis in order), walks)
+
+    def __getitem__(self, key: Any) -> Any:
+        return call(operator.getitem, self, key)
+
+
+@dataclass(frozen=True, eq=False)
+class View(Array, Aggregate):
+    buffer: Value
+    offset: Any
+    shape: Shape
+    strides: Shape
+    writeable: Any = True
+    at: Position | None = None  # where the source spells it, within its own statement
+
+    @property
+    def type(self) -> Type:  # type: ignore[override]
+        return self.buffer.type.element
+
+    def parts(self) -> tuple[Any, ...]:
+        return self.buffer, self.offset, self.shape, self.strides, self.writeable
+
+    def offset_of(self, index: Sequence[Any]) -> Any:
+        return reduce(add, map(multiply, index, self.strides), self.offset)
+
+    def read(self, index: Sequence[Any]) -> Any:
+        with located(self.at or current().builder.at):
+            return wrap(emit(ops.load, self.buffer, unwrap(self.offset_of(index), INT)))
+
+    def write(self, index: Sequence[Any], x: Any) -> None:
+        value = unwrap(x, self.type)
+        with located(self.at or current().builder.at):
+            emit_all(ops.store, self.buffer, unwrap(self.offset_of(index), INT), value)
+
+    def check_writeable(self, name: str) -> None:
+        check(self.writeable, ValueError, f"assignment destination `{name}` is read-only")
+
+    def derive(self, shape: Shape, walks: Sequence[Walk]) -> View:
+        strides = [0] * len(shape)
+        for walk, stride in zip(walks, self.strides, strict=True):
+            if walk.axis is not None:
+                strides[walk.axis] = multiply(walk.step, stride)
+        offset = self.offset_of([walk.start for walk in walks])
+        return View(self.buffer, offset, shape, tuple(strides), self.writeable)
+
+
+@dataclass(frozen=True, eq=False)
+class Lazy(Array, Deferred):
+    """A whole-array expression, computed an element at a time by the loop that consumes it."""
+
+    shape: Shape
+    type: Type
+    element: Callable[[Sequence[Any]], Any]
+    aligned: tuple[View, ...] = ()  # the memory that it reads at its own indices, broadcast
+    scattered: tuple[View, ...] = ()  # the memory that it reads in any other order
+    unbroadcast: tuple[Scalar, ...] = ()  # if all hold, no last axis is stretched
+
+    def read(self, index: Sequence[Any]) -> Any:
+        return self.element(index)
+
+    def derive(self, shape: Shape, walks: Sequence[Walk]) -> Lazy:
+        def element(index: Sequence[Any]) -> Any:
+            steps = [0 if w.axis is None else multiply(w.step, index[w.axis]) for w in walks]
+            return self.element([add(w.start, s) for w, s in zip(walks, steps, strict=True)])
+
+        return Lazy(shape, self.type, element, (), self.aligned + self.scattered, self.unbroadcast)
+
+    def settled(self) -> View:
+        return copy(self)
+
+
+def lazy(x: Array) -> Lazy:
+    return Lazy(x.shape, x.type, x.read, (x,)) if isinstance(x, View) else x  # type: ignore[return-value]
+
+
+def contiguous_strides(shape: Shape) -> Shape:
+    strides = [1]
+    for extent in reversed(shape[1:]):
+        strides.insert(0, multiply(extent, strides[0]))
+    return tuple(strides[: len(shape)])
+
+
+def parameter_view(buffer: Value, form: ArrayType) -> View:
+    axes = range(form.ndim)
+    shape = tuple(natural(wrap(emit(ops.extent, buffer, axis=axis))) for axis in axes)
+    if form.layout == "C":
+        strides = contiguous_strides(shape)
+    elif form.layout == "F":
+        strides = contiguous_strides(shape[::-1])[::-1]
+    else:
+        last = {"rows": (1,), "repeat": (0,)}.get(form.layout, ())
+        unknown = axes[: form.ndim - len(last)]
+        strides = (*(wrap(emit(ops.stride, buffer, axis=axis)) for axis in unknown), *last)
+    return View(buffer, 0, shape, strides, form.writeable)
+
+
+def constant_view(data: np.ndarray) -> View:
+    flat = np.array(data, type_of(data).dtype, order="C").ravel()
+    return View(emit(ops.table, data=flat), 0, data.shape, contiguous_strides(data.shape), False)
+
+
+def allocate(shape: Shape, element: Type) -> View:
+    for extent in shape:
+        if not is_natural(extent):
+            check(extent >= 0, ValueError, "negative dimensions are not allowed")
+    size = 1
+    for extent in shape:
+        product = multiply(size, extent)
+        if not (same(size, 1) or same(extent, 1)):  # a product that wrapped would be too small
+            fits = extent <= (INT.limits[1] >> 3) // call(max, size, 1)
+            check(fits, ValueError, "the array is too big")
+        size = product
+    buffer = emit(ops.alloc, unwrap(size, INT), element=element.strong)
+    return View(buffer, 0, tuple(map(natural, shape)), contiguous_strides(shape))
+
+
+def spell_shapes(*shapes: Shape) -> list[str]:
+    """Each shape as a fault's message has it, given their extents in order as its values."""
+    numbers = iter(range(sum(map(len, shapes))))
+    fields = [[f"{{{next(numbers)}}}" for _ in shape] for shape in shapes]
+    return [f"({', '.join(each)}{',' * (len(each) == 1)})" for each in fields]
+
+
+def equal(a: Any, b: Any) -> Any:
+    return True if same(a, b) else a == b
+
+
+def all_of(conditions: Any) -> Any:
+    return reduce(operator.and_, conditions, True)
+
+
+def broadcast_shape(a: Shape, b: Shape) -> Shape:
+    rank = max(len(a), len(b))
+    shape, agree = [], True
+    for n, m in zip((1,) * (rank - len(a)) + a, (1,) * (rank - len(b)) + b, strict=True):
+        if same(n, m) or same(m, 1):
+            shape.append(n)
+        elif same(n, 1):
+            shape.append(m)
+        else:
+            agree &= (n == m) | (n == 1) | (m == 1)
+            shape.append(m if isinstance(m, int) else natural(select(n == 1, m, n)))
+    message = "operands could not be broadcast together with shapes {} {}"
+    check(agree, ValueError, message.format(*spell_shapes(a, b)), *a, *b)
+    return tuple(shape)
+
+
+def stretch(x: Array, shape: Shape) -> Lazy:
+    """`x` broadcast to a shape that it is known to suit."""
+    source = lazy(x)
+    pairs = list(zip(x.shape[::-1], shape[::-1], strict=False))[::-1]
+    exact = [
+        n != 1 if isinstance(n, int) else equal(n, m)  # an extent that is not equal is 1
+        for n, m in pairs
+    ]
+
+    def element(index: Sequence[Any]) -> Any:
+        assumed = current().assumed
+        steps = [1 if isinstance(e, Scalar) and e.value in assumed else e for e in exact]
+        own = index[len(index) - len(steps) :]
+        moved = [multiply(i, call(int, step)) for i, step in zip(own, steps, strict=True)]
+        return source.element([0] * (x.ndim - len(moved)) + moved)
+
+    doubtful = [each for each in exact[-1:] if isinstance(each, Scalar)]
+    unbroadcast = (*source.unbroadcast, *doubtful)
+    return replace(source, shape=shape, element=element, unbroadcast=unbroadcast)
+
+
+def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
+    """A function of numbers, over arrays and numbers broadcast together."""
+    context, at = current(), current().builder.at
+    if not any(isinstance(x, Array) and x.ndim for x in operands):
+        return function(*[x.read(()) if isinstance(x, Array) else x for x in operands])
+    shape = reduce(broadcast_shape, [x.shape for x in operands if isinstance(x, Array)])
+    operands = tuple(stretch(x, shape) if isinstance(x, Array) else x for x in operands)
+    sources = [x for x in operands if isinstance(x, Lazy)]
+    with context.builder.region():
+        sample = function(*[Scalar(Value(x.type)) if isinstance(x, Lazy) else x for x in operands])
+
+    def compute(index: Sequence[Any]) -> Any:
+        with located(at):
+            return function(*[x.read(index) if isinstance(x, Lazy) else x for x in operands])
+
+    def result(element: Callable[[Sequence[Any]], Any], like: Any) -> Lazy:
+        t = typeof(like).strong
+        return Lazy(
+            shape,
+            t,
+            lambda index: wrap(unwrap(element(index), t)),
+            sum((x.aligned for x in sources), ()),
+            sum((x.scattered for x in sources), ()),
+            sum((x.unbroadcast for x in sources), ()),
+        )
+
+    if isinstance(sample, tuple):
+        return tuple(result(lambda i, k=k: compute(i)[k], x) for k, x in enumerate(sample))  # type: ignore[misc]
+    return result(compute, sample)
+
+
+def specialised(conditions: Sequence[Any], trace: Callable[[], Any]) -> Any:
+    """Trace code for the usual case, where the conditions hold, and again for any case."""
+    context = current()
+    unknown = {x.value: x for x in conditions if x.value not in context.assumed}
+
+    def usual() -> Any:
+        outer, context.assumed = context.assumed, context.assumed | unknown.keys()
+        try:
+            return trace()
+        finally:
+            context.assumed = outer
+
+    return branch(all_of(unknown.values()), usual, trace, cold=True)
+
+
+def fill(target: View, source: Lazy) -> None:
+    """One loop nest, between arrays of one shape that do not overlap harmfully."""
+    specialised(
+        source.unbroadcast, lambda: nest(target.shape, lambda i: target.write(i, source.read(i)))
+    )
+
+
+def copy(x: Array, element: Type | None = None) -> View:
+    target = allocate(x.shape, element or x.type)
+    fill(target, lazy(x))
+    return target
+
+
+def assign(target: View, value: Any) -> None:
+    """`target[...] = value`, which reads all of the value before it writes."""
+    if not isinstance(value, Array):
+        number = wrap(unwrap(value, target.type))
+        return nest(target.shape, lambda index: target.write(index, number))
+    padded = (1,) * (value.ndim - target.ndim) + target.shape
+    pairs = zip(value.shape[::-1], padded[::-1], strict=False)
+    suits = all_of(True if same(n, m) else (n == m) | (n == 1) for n, m in pairs)
+    message = "could not broadcast input array from shape {} into shape {}"
+    shapes = spell_shapes(value.shape, target.shape)
+    check(suits, ValueError, message.format(*shapes), *value.shape, *target.shape)
+    source = stretch(value, target.shape)
+
+    hazards = [_hazard(target, view, aligned=True) for view in source.aligned]
+    hazards += [_hazard(target, view, aligned=False) for view in source.scattered]
+    safe = all_of(call(operator.not_, hazard) for hazard in hazards)
+    shares = any(view.buffer is target.buffer for view in source.aligned + source.scattered)
+
+    def through_a_copy() -> None:
+        fill(target, lazy(copy(source, target.type)))
+
+    attrs = {} if shares else {"cold": True}
+    return branch(safe, lambda: fill(target, source), through_a_copy, **attrs)
+
+
+def _hazard(target: View, read: View, aligned: bool) -> Any:
+    """Whether a loop that writes `target` might change an element of `read` before reading it."""
+    if read.buffer is target.buffer:
+        if aligned and _coincide(target, read):
+            return False
+        return _collide(target, read, 0, aligned)
+    kinds = (target.buffer.kind, read.buffer.kind)
+    fresh = [kind in (ops.alloc, ops.table) for kind in kinds]
+    known = [x in current().buffers for x in (target.buffer, read.buffer)]
+    if any(fresh) and all(map(operator.or_, fresh, known)):
+        return False
+    return branch(
+        wrap(emit(ops.overlaps, read.buffer, target.buffer), weak=True),
+        lambda: _collide(
+            target, read, wrap(emit(ops.distance, read.buffer, target.buffer)), aligned
+        ),
+        lambda: False,
+    )
+
+
+def _coincide(a: View, b: View) -> bool:
+    mine, theirs = (a.offset, *a.shape, *a.strides), (b.offset, *b.shape, *b.strides)
+    return len(mine) == len(theirs) and all(map(same, mine, theirs))
+
+
+def _collide(target: View, read: View, distance: Any, aligned: bool) -> Any:
+    """As `_hazard`, for buffers that meet, `distance` bytes apart."""
+    (low, high), (read_low, read_high) = _span(target), _span(read)
+    meet = (read_low + distance < high) & (low < read_high + distance)
+    unit = target.buffer.type.unit
+    if not (aligned and read.ndim == target.ndim and read.buffer.type == target.buffer.type):
+        return meet
+    lead = (read.offset - target.offset) * unit + distance
+    in_step = all_of(map(equal, read.shape + read.strides, target.shape + target.strides))
+    harmless = lead == 0
+    if target.ndim == 1 and not target.buffer.type.packed:
+        step = target.strides[0] * unit
+        ahead_or_between = (call(operator.floordiv, lead, step) >= 0) | (
+            call(operator.mod, lead, step) != 0
+        )
+        harmless = ahead_or_between & (lead % unit == 0) & (step != 0)
+    return meet & call(operator.not_, in_step & harmless)
+
+
+def _span(view: View) -> tuple[Any, Any]:
+    """From the first byte of a view that is not empty to just past its last."""
+    low = high = view.offset
+    for extent, stride in zip(view.shape, view.strides, strict=True):
+        reach = (extent - 1) * stride
+        low, high = low + call(min, reach, 0), high + call(max, reach, 0)
+    unit = view.buffer.type.unit
+    return low * unit, high * unit + view.itemsize
+
+
+def as_array(x: Any, element: Type | None = None) -> Array:
+    """An array, a number or nested tuples of numbers, as an array."""
+    if isinstance(x, Array):
+        return x
+    shape, leaves = [], [x]
+    while leaves and isinstance(leaves[0], tuple):
+        shape.append(len(leaves[0]))
+        if not all(isinstance(row, tuple) and len(row) == shape[-1] for row in leaves):
+            fail("the rows of this array differ in length", "pad them to one length")
+        leaves = [leaf for row in leaves for leaf in row]
+    if not element:
+        element = call(np.result_type, *[typeof(leaf).strong.dtype for leaf in leaves] or [float])
+    flat = allocate((len(leaves),), type_of(element))
+    for index, leaf in enumerate(leaves):
+        flat.write((index,), leaf)
+    return replace(flat, shape=tuple(shape), strides=contiguous_strides(tuple(shape)))

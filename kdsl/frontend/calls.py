@@ -1,0 +1,301 @@
+"""Calls: run now, looked up in a table, or inlined."""
+
+import ast
+import operator
+from collections.abc import Iterator, MappingView
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from kdsl.frontend.arithmetic import apply_op
+from kdsl.frontend.arrays import Array, Lazy, View, constant_view, elementwise, lazy, specialised
+from kdsl.frontend.context import Context, activated, fail
+from kdsl.frontend.frames import Closure, Frame
+from kdsl.frontend.functions import ALWAYS, RULES, to_type
+from kdsl.frontend.indexing import Place
+from kdsl.frontend.iteration import count_copy, items
+from kdsl.frontend.macro import IMPLEMENTATIONS, Macro
+from kdsl.frontend.outside import Outside
+from kdsl.frontend.promotion import casts_within_kind, spelt
+from kdsl.frontend.scopes import Scope
+from kdsl.frontend.source import source_of
+from kdsl.frontend.values import Aggregate, ListDisplay, describe, is_static, settle, typeof
+from kdsl.ir.errors import CompileError, Position
+from kdsl.ir.lazy import load
+from kdsl.ir.opkind import OpKind
+from kdsl.ir.types import Type, type_of
+
+DEEPEST_INLINING = 32
+
+# Functions of these modules may run at trace time, on compile-time arguments.
+_PURE_MODULES = frozenset(
+    "builtins math operator _operator itertools functools _functools fractions statistics "
+    "collections contextlib numpy ml_dtypes struct _struct kdsl.ir".split()
+)
+_IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio_impl")
+_IMPURE_NAMES = frozenset(
+    "print input open exec eval next id vars locals globals setattr delattr breakpoint "
+    "load loadtxt genfromtxt fromfile memmap save savez savetxt seterr "
+    "pop popitem clear update setdefault add discard remove".split()
+)
+_HINTS = {"print": "use kdsl.printf", "sorted": "sort before calling the kernel"}
+
+
+def _module_of(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    if isinstance(function, BuiltinFunctionType | MethodType) and owner is not None:
+        if not isinstance(owner, ModuleType):
+            return (owner if isinstance(owner, type) else type(owner)).__module__
+    return getattr(function, "__module__", None) or type(function).__module__
+
+
+def _is_foreign(function: Any) -> bool:
+    """Whether it belongs to Python or NumPy, whose source is not for inlining."""
+    module = _module_of(function)
+    package = module.partition(".")[0]
+    return package in _PURE_MODULES or module.startswith("kdsl.ir.") or package == "random"
+
+
+def _is_pure(function: Any) -> bool:
+    module, name = _module_of(function), getattr(function, "__name__", "")
+    impure = name in _IMPURE_NAMES and module.partition(".")[0] in ("builtins", "numpy")
+    impure = impure and not isinstance(function, np.ufunc)
+    return _is_foreign(function) and not (impure or module.startswith((*_IMPURE_MODULES, "random")))
+
+
+def _name_of(function: Any) -> str:
+    module, name = _module_of(function), getattr(function, "__name__", type(function).__name__)
+    return name if module in ("builtins", "__main__") else f"{module}.{name}"
+
+
+def macro_of(function: Any) -> Macro | None:
+    return function.__dict__.get("macro") if isinstance(function, FunctionType) else None
+
+
+def store_in_place(target: View, value: Any, name: str) -> None:
+    """As an in-place operator or `out=` stores, refusing to drop a fraction or a sign."""
+    t = value.type if isinstance(value, Array) else typeof(value)
+    if not casts_within_kind(t, target.type):
+        fail(
+            f"NumPy does not cast {spelt(t)} into `{name}`, which is {describe(target)}, in place",
+            f"assign with `{name}[...] = ...`, which converts",
+        )
+    Place(target, ..., name).set(value)
+
+
+class Calls(Context):
+    frame: Frame
+
+    def __init__(self, at: Position, locates_library: bool) -> None:
+        super().__init__(at)
+        self.outside = Outside()
+        self.frames: list[Frame] = []
+        self.locates_library = locates_library
+
+    def body(self) -> Any:
+        """Trace the function of the current frame, and give its result."""
+        raise NotImplementedError
+
+    def in_library(self) -> bool:
+        return bool(self.frames) and self.frame.library
+
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        try:
+            return self._dispatch(function, args, keywords)
+        except (TypeError, ValueError, ArithmeticError, LookupError, AttributeError) as error:
+            raise self._misuse(function, error) from error
+
+    def _misuse(self, function: Any, error: Exception) -> CompileError:
+        words = str(error) if not isinstance(error, KeyError) else f"there is no key {error}"
+        if isinstance(error, TypeError) and "() " in words and not macro_of(function):
+            words = f"in a kernel, `{_name_of(function)}` {words.partition('() ')[2]}"
+        return CompileError(words, self.builder.at, "check the arguments against the manual")
+
+    def _dispatch(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if isinstance(function, Closure):
+            return self.inline(function, args, keywords)
+        if isinstance(function, OpKind):
+            if function.lanewise and any(isinstance(x, Array) for x in args):
+                return elementwise(partial(apply_op, function, **keywords), *args)
+            return apply_op(function, *args, **keywords)
+        if macro := macro_of(function):
+            return self.admit(macro.body(*args, **keywords), library=True)
+        if isinstance(function, Type):
+            return to_type(function, *args)
+        if not callable(function):
+            fail(f"{describe(function)} cannot be called", "check what this name holds here")
+        if type(function).__hash__ and (function in RULES or function in ALWAYS):
+            return self._by_rule(function, args, keywords)
+        if isinstance(function, type):
+            return self._construct(function, args, keywords)
+        if isinstance(function, partial):
+            given = self.admit(function.args)
+            bound = {name: self.admit(x) for name, x in function.keywords.items()}
+            return self.call(function.func, *given, *args, **bound | keywords)
+        if isinstance(function, MethodType) and isinstance(function.__self__, Aggregate):
+            return function(*args, **keywords)
+        if _is_foreign(function):
+            return self._foreign(function, args, keywords)
+        if isinstance(function, MethodType):
+            return self.call(function.__func__, function.__self__, *args, **keywords)
+        if isinstance(function, FunctionType):
+            return self.inline(self.closure_of(function), args, keywords)
+        if isinstance(plain := getattr(function, "py_func", None), FunctionType):
+            if getattr(function, "is_elementwise", False):
+                return elementwise(partial(self.call, plain, **keywords), *args)
+            return self.call(plain, *args, **keywords)
+        if isinstance(method := type(function).__call__, FunctionType):
+            return self.call(method, function, *args, **keywords)
+        return self._foreign(function, args, keywords)
+
+    def _by_rule(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if function in ALWAYS:
+            return ALWAYS[function](*args, **keywords)
+        if is_static(args) and is_static(tuple(keywords.values())):
+            # A NumPy scalar follows the rule, whose maths is kdsl's own and never traps.
+            if not any(isinstance(x, np.number) for x in args) or not all(map(_is_numeric, args)):
+                try:
+                    if not isinstance(result := self._run(function, args, keywords), complex):
+                        return result
+                except (ArithmeticError, ValueError):
+                    if not all(map(_is_numeric, args)):
+                        raise
+                except TypeError:
+                    if function is not operator.getitem:
+                        raise
+        if isinstance(function, np.ufunc):
+            if len(args) > function.nin:
+                args, keywords = args[:-1], keywords | {"out": args[-1]}
+            if (out := keywords.pop("out", None)) is not None:
+                store_in_place(out, RULES[function](*args, **keywords), "out")
+                return out
+        return RULES[function](*args, **keywords)
+
+    def _construct(self, cls: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if issubclass(cls, np.generic):
+            return to_type(type_of(cls), *args, **keywords)
+        if cls.__name__ in ("prange", "pndindex") and cls.__module__.startswith("numba"):
+            return self.call(range if cls.__name__ == "prange" else np.ndindex, *args)
+        if issubclass(cls, Aggregate) or (issubclass(cls, tuple) and hasattr(cls, "_make")):
+            return cls(*settle(args), **{name: settle(x) for name, x in keywords.items()})
+        return self._foreign(cls, args, keywords)
+
+    def _foreign(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        package = _module_of(function).partition(".")[0]
+        if package in ("numpy", "math", "_operator") and type(function).__hash__:
+            load("kdsl.library.arrays")
+            if function in IMPLEMENTATIONS:
+                arrays = [x for x in (*args, *keywords.values()) if isinstance(x, Lazy)]
+                conditions = [each for x in arrays for each in x.unbroadcast]
+                meaning = partial(self.call, IMPLEMENTATIONS[function], *args, **keywords)
+                if package != "math" or not is_static(args):
+                    return specialised(conditions, meaning)
+        known = is_static(args) and is_static(tuple(keywords.values()))
+        if known and (_is_pure(function) or self.in_library()):
+            return self._run(function, args, keywords)
+        name = _name_of(function)
+        fail(
+            f"`{name}` cannot be called in a kernel{' on run-time values' * _is_pure(function)}",
+            _HINTS.get(name, "call it outside and pass the result in, or write it as a loop"),
+        )
+
+    def _run(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if _module_of(function) == "_operator":
+            result = function(*args)
+            keeps_list = type(result) is tuple and isinstance(args[0], ListDisplay)
+            return (
+                ListDisplay(result) if keeps_list and function is not operator.getitem else result
+            )
+        if function in (isinstance, type):
+            return RULES[function](*args)
+        with activated(None), np.errstate(all="ignore"):
+            result = function(*args, **keywords)
+        if isinstance(result, np.ndarray):
+            return lazy(constant_view(result)) if result.ndim else result[()]
+        if isinstance(result, Iterator | MappingView):
+            result = items(result)
+        return ListDisplay(result) if isinstance(result, list) else self.admit(result)
+
+    def admit(self, x: Any, name: str = "array", library: bool = False) -> Any:
+        return self.outside.admit(x, name, library or self.in_library())
+
+    def closure_of(self, function: FunctionType) -> Closure:
+        try:
+            source = source_of(function)
+        except CompileError as error:
+            if not self.frames:
+                raise
+            raise CompileError(error.message, self.builder.at, error.help) from None
+        code = function.__code__
+        if code.co_flags & _SUSPENDS:
+            fail(f"`{code.co_name}` is a generator", "return a tuple, or fill an array")
+        names = code.co_varnames[: code.co_argcount][::-1]
+        defaults = dict(zip(names, (function.__defaults__ or ())[::-1], strict=False))
+        defaults |= function.__kwdefaults__ or {}
+        return Closure(function, source, Scope.of(source.node), defaults)
+
+    def inline(self, function: Closure, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        name = function.scope.name
+        if len(self.frames) >= DEEPEST_INLINING:
+            fail(
+                f"calls of `{name}` nest more than {DEEPEST_INLINING} deep",
+                "every call is inlined, so recursion must end at compile time; use a loop",
+            )
+        if not function.library:
+            count_copy()
+        return self.enter(function, self._bind(function, args, keywords))
+
+    def enter(self, function: Closure, arguments: dict[str, Any]) -> Any:
+        at, path = self.builder.at, self.path
+        located = self.locates_library or not function.library
+        caller = at if self.frames else None
+        frame = Frame(function, caller, function.scope.locals, function.parent, located)
+        for name, value in arguments.items():
+            frame.find(name).set(value if frame.library else settle(value))  # type: ignore[union-attr]
+        self.frames.append(frame)
+        self.frame, self.path = frame, (*path, self.site)
+        site = self.site
+        try:
+            return self.body()
+        finally:
+            self.frames.pop()
+            self.frame = self.frames[-1] if self.frames else frame
+            self.builder.at, self.path, self.site = at, path, site
+
+    site: Any = None  # the node being traced, which tells one inlined call from another
+
+    def _bind(self, function: Closure, args: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+        form: ast.arguments = function.scope.node.args
+        positional = [each.arg for each in form.posonlyargs + form.args]
+        by_keyword = [each.arg for each in form.args + form.kwonlyargs]
+        bound, others = dict(zip(positional, args, strict=False)), {}
+
+        def refuse(complaint: str) -> None:
+            name = function.scope.name
+            fail(f"`{name}` {complaint}", f"its parameters are ({ast.unparse(form)})")
+
+        if form.vararg:
+            bound[form.vararg.arg] = tuple(args[len(positional) :])
+        elif len(args) > len(positional):
+            refuse(f"takes {len(positional)} positional arguments, but was given {len(args)}")
+        for name, value in keywords.items():
+            if name in by_keyword and name in bound:
+                refuse(f"was given `{name}` twice")
+            elif name not in by_keyword and not form.kwarg:
+                refuse(f"has no parameter `{name}` in a kernel")
+            (bound if name in by_keyword else others)[name] = value
+        for name in positional + by_keyword:
+            if name not in bound:
+                if name not in function.defaults:
+                    refuse(f"was not given `{name}`")
+                bound[name] = self.admit(function.defaults[name], name, function.library)
+        return bound | {form.kwarg.arg: others} if form.kwarg else bound
+
+
+def _is_numeric(x: Any) -> bool:
+    return isinstance(x, int | float | np.number | np.bool_)
+
+
+_SUSPENDS = 0x20 | 0x80 | 0x200  # the code flags of generators and coroutines

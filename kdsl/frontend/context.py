@@ -1,0 +1,95 @@
+"""The state of the trace in progress, which traced values and macros reach through `current`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from kdsl.ir.builder import Builder
+from kdsl.ir.errors import CompileError, Position
+from kdsl.ir.nodes import Region, Value
+
+ACTIVE: ContextVar[Any] = ContextVar("trace", default=None)
+current: Callable[[], Context] = ACTIVE.get
+
+
+class Unreachable(Exception):
+    """The code just emitted always raises, so nothing after it is traced."""
+
+
+class Unroll(Exception):
+    """A compile-time value is needed, and would be had if this counter's loop were unrolled."""
+
+    def __init__(self, counter: Value) -> None:
+        self.counter = counter
+
+
+class Restart(Exception):
+    """The trace has learnt something that it needed earlier."""
+
+
+@dataclass
+class Promise:
+    """Filled in by a `bounded` in the condition of a `while`."""
+
+    trips: int | None = None
+
+
+class Context:
+    def __init__(self, at: Position) -> None:
+        self.builder = Builder(at)
+        self.prologue = Region()  # runs first, whenever its ops are emitted
+        self.buffers: list[Value] = []  # the parameters that are arrays
+        self.loops: dict[Position, None] = {}
+        self.naturals: set[Value] = set()  # known not to be negative
+        self.assumed: set[Value] = set()  # true in the region being traced
+        self.counters: dict[Value, list[Any]] = {}  # each open loop's, and what fixes its range
+        self.journals: list[dict[Any, Any]] = []  # for each open region, variables' values at entry
+        self.carried: dict[Any, dict[str, Any]] = {}  # what each loop was last found to carry
+        self.path: tuple[Any, ...] = ()  # the calls and unrolled trips that led here
+        self.doubts: list[CompileError] = []  # errors, unless a loop is retraced with wider types
+        self.promise: Promise | None = None
+        self.copies = self.emitted = 0
+
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        """What `function(*args, **keywords)` means in a kernel."""
+        raise NotImplementedError
+
+    def old_target(self) -> Any:
+        raise NotImplementedError
+
+    def in_library(self) -> bool:
+        """Whether the function being traced is one of kdsl's own."""
+        raise NotImplementedError
+
+
+def fail(message: str, help: str = "") -> NoReturn:
+    """Raise a CompileError at the code being traced."""
+    raise CompileError(message, current().builder.at, help)
+
+
+def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    """Trace a call of an op, a DSL function, a type or a built-in, as a kernel would."""
+    return current().call(function, *args, **keywords)
+
+
+@contextmanager
+def activated(context: Context | None) -> Iterator[None]:
+    token = ACTIVE.set(context)
+    try:
+        yield
+    finally:
+        ACTIVE.reset(token)
+
+
+@contextmanager
+def located(at: Position) -> Iterator[None]:
+    builder = current().builder
+    outer, builder.at = builder.at, at
+    try:
+        yield
+    finally:
+        builder.at = outer

@@ -1,0 +1,212 @@
+"""Traces a whole function: its parameters in, its results out."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from kdsl.frontend.arrays import View, parameter_view
+from kdsl.frontend.context import Restart, Unreachable, activated, fail
+from kdsl.frontend.outside import Binding
+from kdsl.frontend.promotion import casts_within_kind
+from kdsl.frontend.statements import Tracer
+from kdsl.frontend.values import (
+    ListDisplay,
+    convert,
+    describe,
+    is_number,
+    is_static,
+    natural,
+    retuple,
+    settle,
+    typeof,
+    unwrap,
+    wrap,
+)
+from kdsl.ir.errors import CompileError, Position
+from kdsl.ir.interface import NOTHING, ArrayResult, Interface, Parameter, Returns, Static
+from kdsl.ir.nodes import FALSE, Function, Region, Value
+from kdsl.ir.types import BOOL, INT, WEAK_BOOL, ArrayType, Buffer, Type
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Traced:
+    function: Function
+    globals_read: tuple[Binding, ...]
+    captured_arrays: tuple[np.ndarray, ...]  # for the parameters whose role is "global"
+
+
+def _traced(function: Any, library: bool, work: Callable[[Tracer], Result]) -> Result:
+    code = function.__code__
+    while True:
+        tracer = Tracer(Position(code.co_filename, code.co_firstlineno), library)
+        try:
+            with activated(tracer):
+                result = work(tracer)
+        except Restart:
+            continue
+        except RecursionError:
+            help = "split the longest expression or the deepest nest into several statements"
+            raise CompileError(
+                "this nests too deeply to compile", tracer.builder.at, help
+            ) from None
+        if tracer.doubts:
+            raise tracer.doubts[0]
+        return result
+
+
+def trace(
+    function: FunctionType,
+    signature: Mapping[str, Any],
+    *,
+    fuse: bool = True,
+    reorder: bool = False,
+    elementwise: bool = False,
+    outputs: Sequence[ArrayType] | None = None,
+    split: frozenset[int] = frozenset(),
+) -> Traced:
+    """`signature` has a `Type`, an `ArrayType`, a `Static` or a tuple of them for each parameter.
+
+    `outputs` are those of an elementwise call with `out=`. Lines in `split` do not fuse.
+    """
+
+    def work(tracer: Tracer) -> Traced:
+        tracer.fuse, tracer.reorder, tracer.split = fuse, reorder, split
+        return _Kernel(tracer, function).trace(signature, elementwise, outputs)
+
+    return _traced(function, False, work)
+
+
+class _Kernel:
+    def __init__(self, tracer: Tracer, function: FunctionType) -> None:
+        self.tracer, self.function = tracer, tracer.closure_of(function)
+        source = self.function.source
+        self.at = tracer.builder.at = source.position(source.node)
+        self.parameters: dict[Value, Parameter] = {}
+
+    def trace(self, signature: Mapping[str, Any], elementwise: bool, outputs: Any) -> Traced:
+        tracer, results = self.tracer, list[Value]()
+        arguments = {name: self.declare(entry, name) for name, entry in signature.items()}
+        returns: Returns = NOTHING
+        if elementwise:
+            self.map(arguments, outputs)
+        else:
+            try:
+                returns = self.describe(settle(tracer.enter(self.function, arguments)), results)
+            except Unreachable:
+                pass
+        outside = tracer.outside
+        hidden = [view.buffer for view in outside.views.values()]
+        parameters = (*self.parameters.values(), *outside.parameters)
+        interface = Interface(self.function.scope.name, self.at, parameters, returns, elementwise)
+        ops = tracer.prologue.ops + tracer.builder.current.ops
+        body = Region((*self.parameters, *hidden), ops, tuple(results))
+        function = Function(interface, body, tuple(tracer.loops))
+        return Traced(function, tuple(outside.bindings.values()), tuple(outside.arrays))
+
+    def declare(self, entry: Any, name: str, role: Any = "argument") -> Any:
+        tracer = self.tracer
+        if isinstance(entry, Static):
+            return tracer.admit(entry.value, name)
+        if isinstance(entry, tuple):
+            return retuple(entry, [self.declare(x, f"{name}[{k}]") for k, x in enumerate(entry)])
+        is_array = isinstance(entry, ArrayType)
+        value = Value(
+            entry.buffer if is_array else BOOL if entry is WEAK_BOOL else entry, name=name
+        )
+        self.parameters[value] = Parameter(name, entry, role)
+        if not is_array:
+            return wrap(value, entry.weak)
+        tracer.buffers.append(value)
+        with tracer.builder.inside(tracer.prologue):
+            return parameter_view(value, entry)
+
+    def describe(self, x: Any, results: list[Value]) -> Returns:
+        if isinstance(x, View):
+            results += [x.buffer, *[unwrap(n, INT) for n in (x.offset, *x.shape, *x.strides)]]
+            return ArrayResult(x.ndim)
+        if is_static(x) and not isinstance(x, ListDisplay):
+            return Static(x)
+        if is_number(x) and typeof(x).lanes == 1:
+            results.append(unwrap(x))
+            return typeof(x)
+        if not isinstance(x, tuple) or isinstance(x, ListDisplay):
+            fail(
+                f"a kernel cannot return {describe(x)}", "return numbers, arrays or a tuple of them"
+            )
+        return retuple(x, [self.describe(item, results) for item in x])
+
+    def map(self, arguments: dict[str, Any], outputs: Sequence[ArrayType] | None) -> None:
+        """The loop nest of an elementwise kernel."""
+        tracer = self.tracer
+        ndim = max((x.ndim for x in arguments.values() if isinstance(x, View)), default=1)
+        # The outputs' types follow from the body, so it is traced before its loops' bounds.
+        counters = [Value(INT) for _ in range(outputs[0].ndim if outputs else ndim)]
+        index = [natural(wrap(counter)) for counter in counters]
+        tracer.loops[self.at] = None
+        views: list[View] = []
+
+        def element(x: Any) -> Any:
+            if isinstance(x, tuple) and not is_static(x):
+                return retuple(x, [element(item) for item in x])
+            return x.read(index) if isinstance(x, View) and x.buffer in self.parameters else x
+
+        with tracer.builder.region() as body:
+            try:
+                result = tracer.enter(self.function, {k: element(x) for k, x in arguments.items()})
+            except Unreachable:
+                result = (False,) * len(outputs or [None])
+            results = result if isinstance(result, tuple) else (result,)
+            for k, form in enumerate(self.output_types(results, ndim, outputs)):
+                views.append(self.declare(form, f"out{k}" if len(results) > 1 else "out", "output"))
+            for view, x in zip(views, results, strict=True):
+                view.write(index, convert(x, typeof(x).strong))
+        for counter, extent in reversed(list(zip(counters, views[0].shape, strict=True))):
+            body.params, body.results = (counter,), (FALSE,)
+            with tracer.builder.region() as outer:
+                tracer.builder.for_(unwrap(extent), [], body)
+            body = outer
+        tracer.builder.current.ops += body.ops
+
+    def output_types(self, results: Sequence[Any], ndim: int, outputs: Any) -> Iterator[ArrayType]:
+        if not results or not all(is_number(x) and typeof(x).lanes == 1 for x in results):
+            what = describe(results[0] if len(results) == 1 else results)
+            fail(
+                f"an elementwise kernel returns a number or a tuple of numbers, not {what}",
+                "return a value on every path, or use @kdsl.kernel",
+            )
+        if outputs and len(outputs) != len(results):
+            raise TypeError(f"out= has {len(outputs)} arrays, for {len(results)} results")
+        for k, x in enumerate(results):
+            t = typeof(x)
+            if outputs and not casts_within_kind(t, outputs[k].element):
+                held = outputs[k].element.numpy_name
+                raise TypeError(f"out= holds {held}, and cannot take a {t.numpy_name} result")
+            yield outputs[k] if outputs else ArrayType(t.strong, ndim)
+
+
+def trace_library(
+    function: Callable[..., Any], types: Sequence[Any], attrs: Mapping[str, Any] | None = None
+) -> Region | None:
+    """A DSL function as a region, or None if it returns `NotImplemented`.
+
+    `types` has a `Type` or a `Buffer` for each of the region's parameters, and a `Static` for each
+    argument known now. `attrs` are compile-time keyword arguments.
+    """
+    return _traced(function, True, partial(_library_region, function, types, attrs or {}))
+
+
+def _library_region(function: Any, types: Any, attrs: Any, tracer: Tracer) -> Region | None:
+    params = {k: Value(t) for k, t in enumerate(types) if isinstance(t, Type | Buffer)}
+    arguments = [wrap(params[k]) if k in params else t.value for k, t in enumerate(types)]
+    result = tracer.call(function, *arguments, **attrs)
+    if result is NotImplemented:
+        return None
+    results = () if result is None else result if isinstance(result, tuple) else (result,)
+    values = tuple(unwrap(x) for x in results)
+    return Region(tuple(params.values()), tracer.builder.current.ops, values)

@@ -1,0 +1,562 @@
+"""Evaluates expressions: as Python where their operands are known, else by emitting code."""
+
+import ast
+import inspect
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from types import FunctionType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from kdsl.frontend.arithmetic import multiply_add
+from kdsl.frontend.arrays import Array, View, elementwise
+from kdsl.frontend.calls import Calls, macro_of, store_in_place
+from kdsl.frontend.context import Restart, fail, located
+from kdsl.frontend.flow import Variable, branch
+from kdsl.frontend.frames import Closure, Frame
+from kdsl.frontend.functions import condition
+from kdsl.frontend.indexing import Address, Place, address, subscript
+from kdsl.frontend.iteration import Iteration, count_copy, items, iteration, unpack
+from kdsl.frontend.macro import Macro, Reference, macro
+from kdsl.frontend.scopes import Scope
+from kdsl.frontend.templates import UNREAD, UNSET, Maybe, Mismatch, label
+from kdsl.frontend.values import (
+    Aggregate,
+    Deferred,
+    ListDisplay,
+    Scalar,
+    check,
+    constant,
+    describe,
+    is_number,
+    is_static,
+    settle,
+    typeof,
+)
+from kdsl.ir.errors import Position
+from kdsl.ir.lazy import load
+
+OPERATORS: dict[type, Any] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
+    ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod,
+    ast.Pow: operator.pow, ast.MatMult: operator.matmul, ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift, ast.BitAnd: operator.and_, ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor, ast.USub: operator.neg, ast.UAdd: operator.pos,
+    ast.Invert: operator.invert, ast.Not: operator.not_, ast.Eq: operator.eq,
+    ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt,
+    ast.GtE: operator.ge, ast.Is: operator.is_,
+}  # fmt: skip
+
+_ARRAY_ATTRIBUTES = ("shape", "size", "ndim", "dtype", "itemsize", "T")
+_UNSUPPORTED = {
+    "Dict": ("a dictionary", "use an array, indexed by the key"),
+    "DictComp": ("a dictionary", "use an array, indexed by the key"),
+    "SetComp": ("a set", "use an array of bools"),
+    "Try": ("`try`", "test for the case with `if`, or catch the exception outside the kernel"),
+    "Match": ("`match`", "use `if` and `elif`"),
+    "ClassDef": ("a class definition", "define it outside the kernel"),
+    "Delete": ("`del`", "leave it out"),
+    "Import": ("`import`", "import it outside the kernel"),
+    "ImportFrom": ("`import`", "import it outside the kernel"),
+    "Yield": ("`yield`", "return a tuple, or fill an array"),
+}
+
+
+def is_product(node: ast.AST) -> bool:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
+
+
+class Factors(tuple[Any, Any]):
+    """A product that has not been multiplied yet, in case it fuses."""
+
+
+class Expressions(Calls):
+    fuse = False
+    split: frozenset[int] = frozenset()  # lines of the kernel that do not fuse
+    target: ast.expr | None = None  # of the assignment whose value is being traced
+
+    def position(self, node: ast.AST) -> Position:
+        frame = self.frame
+        return (
+            frame.function.source.position(node, frame.caller) if frame.located else self.builder.at
+        )
+
+    def locate(self, node: ast.AST) -> None:
+        self.builder.at, self.site = self.position(node), node
+
+    def text(self, node: ast.expr) -> str:
+        return (
+            node.id
+            if isinstance(node, ast.Name)
+            else self.frame.function.source.position(node).text
+        )
+
+    def evaluate(self, node: ast.expr) -> Any:
+        return getattr(self, f"_{type(node).__name__}", self.unsupported)(node)
+
+    def unsupported(self, node: ast.AST) -> NoReturn:
+        self.locate(node)
+        what, help = _UNSUPPORTED.get(type(node).__name__, ("this", "do it outside the kernel"))
+        fail(f"{what} is not supported in a kernel", help)
+
+    def in_order(self, nodes: Sequence[ast.expr]) -> list[Any]:
+        values: list[Any] = []
+        for node in nodes:
+            if any(isinstance(x, Deferred) for x in values) and self.may_write(node):
+                values = [settle(x) for x in values]
+            if isinstance(node, ast.Starred):
+                values += items(self.evaluate(node.value))
+            else:
+                values.append(self.evaluate(node))
+        return values
+
+    def may_write(self, node: ast.expr) -> bool:
+        """Whether evaluating it might change memory that a lazy array has yet to read."""
+        for call in ast.walk(node):
+            if isinstance(call, ast.Call):
+                callee = call.func
+                if any(keyword.arg == "out" for keyword in call.keywords):
+                    return True
+                if isinstance(callee, ast.Attribute) and not isinstance(callee.value, ast.Name):
+                    continue  # a method of an array, or a function of `kdsl.math`
+                if not isinstance(callee, ast.Name | ast.Attribute):
+                    return True
+                with self.builder.region():
+                    function = self.evaluate(callee)
+                function = getattr(function, "py_func", function)
+                if isinstance(function, FunctionType) and not macro_of(function):
+                    if not function.__module__.startswith(("numpy", "kdsl.")):
+                        function = self.closure_of(function)
+                if isinstance(function, Closure) and function.scope.may_write:
+                    return True
+        return False
+
+    # Names
+
+    def _Constant(self, node: ast.Constant) -> Any:
+        if isinstance(node.value, complex):
+            self.locate(node)
+            fail("kernels have no complex numbers", "keep the real and imaginary parts apart")
+        return node.value
+
+    def _Name(self, node: ast.Name) -> Any:
+        variable = self.frame.find(node.id)
+        if not variable:
+            self.locate(node)
+            return self.admit(self._outer(node.id), node.id)
+        value = variable.value
+        if value is UNSET or value is UNREAD or isinstance(value, Maybe | Mismatch):
+            self.locate(node)
+            return self._doubtful(variable)
+        return value
+
+    def _doubtful(self, variable: Variable) -> Any:
+        value, name = variable.value, variable.name
+        if isinstance(value, Mismatch):
+            fail(f"`{name}` is {value.words}", "a variable has one type; use two variables")
+        message = f"cannot access local variable '{name}' where it is not associated with a value"
+        check(isinstance(value, Maybe) and value.is_set, UnboundLocalError, message)
+        return value.value
+
+    def _outer(self, name: str) -> Any:
+        host, library = self.frame.function.host, self.frame.library
+        free = host.__code__.co_freevars
+        try:
+            if name in free and host.__closure__:
+                cell = host.__closure__[free.index(name)]
+                return cell.cell_contents if library else self.outside.cell(cell, name)
+            if name in host.__globals__:
+                namespace = host.__globals__
+                return namespace[name] if library else self.outside.entry(namespace, name)
+            return host.__builtins__[name]  # type: ignore[attr-defined]
+        except (KeyError, ValueError):
+            pass
+        fail(f"name `{name}` is not defined", "define it before the kernel's first call")
+
+    def _NamedExpr(self, node: ast.NamedExpr) -> Any:
+        value = settle(self.evaluate(node.value))
+        self.assign(node.target, value)
+        return value
+
+    def _Attribute(self, node: ast.Attribute) -> Any:
+        owner = self.evaluate(node.value)
+        self.locate(node)
+        return self._attribute(owner, node.attr)
+
+    def _attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Array) and name in _ARRAY_ATTRIBUTES:
+            return getattr(owner, name)
+        if isinstance(owner, Scalar) and name in ("dtype", "ndim", "shape", "real"):
+            return {"dtype": owner.dtype, "ndim": 0, "shape": (), "real": owner}[name]
+        if isinstance(owner, Array | Scalar):
+            methods = load("kdsl.library.arrays").METHODS
+            if name not in methods:
+                known = ", ".join([*_ARRAY_ATTRIBUTES, *methods])
+                fail(f"{describe(owner)} has no `{name}` in a kernel", f"arrays have {known}")
+            return partial(methods[name], owner)
+        if not hasattr(owner, name):
+            changes = isinstance(owner, ListDisplay) and hasattr(list, name)
+            hint = (
+                "a kernel's lists never change; fill an array" if changes else "check its spelling"
+            )
+            fail(f"{describe(owner)} has no attribute `{name}`", hint)
+        if self.frame.library or not is_static(owner):
+            return self.admit(getattr(owner, name), name)
+        return self.admit(self.outside.attribute(owner, name), self.builder.at.text)
+
+    # Displays
+
+    def _Tuple(self, node: ast.Tuple) -> Any:
+        return tuple(self.in_order(node.elts))
+
+    def _List(self, node: ast.List) -> Any:
+        return ListDisplay(self.in_order(node.elts))
+
+    def _Set(self, node: ast.Set) -> Any:
+        return frozenset(constant(tuple(self.in_order(node.elts)), "a set"))
+
+    def _Dict(self, node: ast.Dict) -> Any:
+        made = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            entry = settle(self.evaluate(value))
+            made |= {constant(self.evaluate(key), "a key"): entry} if key else entry
+        return (
+            made
+            if is_static(tuple(made.values())) or self.frame.library
+            else self.unsupported(node)
+        )
+
+    def _Slice(self, node: ast.Slice) -> Any:
+        bounds = (node.lower, node.upper, node.step)
+        return slice(*[bound and self.evaluate(bound) for bound in bounds])
+
+    def _JoinedStr(self, node: ast.JoinedStr) -> Any:
+        return "".join(self.in_order(node.values))
+
+    def _FormattedValue(self, node: ast.FormattedValue) -> Any:
+        value = constant(self.evaluate(node.value), "what a string quotes")
+        value = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(node.conversion, lambda x: x)(
+            value
+        )
+        return format(value, self.evaluate(node.format_spec) if node.format_spec else "")
+
+    def _Lambda(self, node: ast.Lambda | ast.FunctionDef) -> Closure:
+        form, outer = node.args, self.frame.function
+        positional = (form.posonlyargs + form.args)[::-1]
+        pairs = [*zip(positional, form.defaults[::-1], strict=False)]
+        pairs += [(name, x) for name, x in zip(form.kwonlyargs, form.kw_defaults, strict=True) if x]
+        defaults = {name.arg: settle(self.evaluate(x)) for name, x in pairs}
+        return Closure(outer.host, outer.source, Scope.of(node), defaults, self.frame)
+
+    def _ListComp(self, node: ast.ListComp) -> Any:
+        first = self.evaluate(node.generators[0].iter)
+        return ListDisplay(self._comprehend(node, self.frame, 0, first))
+
+    def _GeneratorExp(self, node: ast.GeneratorExp) -> Any:
+        """One plain clause makes a sequence that is traced where it is consumed."""
+        clause, frame = node.generators[0], self.frame
+        first = self.evaluate(clause.iter)
+        if len(node.generators) > 1 or clause.ifs:
+            return tuple(self._comprehend(node, frame, 0, first))
+        self.locate(clause.iter)
+        each = iteration(first, self.text(clause.iter))
+
+        def item(trip: Any) -> Any:
+            inner = self._clause_frame(frame, clause, each.item(trip))
+            return self._within(inner, trip, lambda: self.evaluate(node.elt))
+
+        return Iteration(each.trips, item, each.unrolls)
+
+    def _comprehend(self, node: Any, frame: Frame, level: int, iterable: Any) -> Iterator[Any]:
+        clause = node.generators[level]
+        self.locate(clause.iter)
+        for trip, item in enumerate(items(iterable)):
+            count_copy()
+            inner = self._clause_frame(frame, clause, item)
+
+            def value(part: ast.expr, inner: Frame = inner, trip: int = trip) -> Any:
+                return self._within(inner, trip, lambda: settle(self.evaluate(part)))
+
+            if all(constant(condition(value(test)), "a filter") for test in clause.ifs):
+                if clause is node.generators[-1]:
+                    yield value(node.elt)
+                else:
+                    following = value(node.generators[level + 1].iter)
+                    yield from self._comprehend(node, inner, level + 1, following)
+
+    def _clause_frame(self, frame: Frame, clause: ast.comprehension, item: Any) -> Frame:
+        names = frozenset(x.id for x in ast.walk(clause.target) if isinstance(x, ast.Name))
+        inner = Frame(frame.function, frame.caller, names, frame, frame.located)
+        self._within(inner, None, lambda: self.assign(clause.target, item))
+        return inner
+
+    def _within(self, frame: Frame, trip: Any, trace: Callable[[], Any]) -> Any:
+        outer = self.frame, self.path, self.builder.at
+        self.frame, self.path = frame, (*self.path, trip if is_static(trip) else None)
+        try:
+            return trace()
+        finally:
+            self.frame, self.path, self.builder.at = outer
+
+    # Operators
+
+    def _UnaryOp(self, node: ast.UnaryOp) -> Any:
+        operand = (
+            self.test(node.operand) if isinstance(node.op, ast.Not) else self.evaluate(node.operand)
+        )
+        self.locate(node)
+        return self.call(OPERATORS[type(node.op)], operand)
+
+    def _BinOp(self, node: ast.BinOp, defers: bool = False) -> Any:
+        chain = [node]  # `a + b + c + ...` nests to the left, as deep as it is long
+        while isinstance(chain[-1].left, ast.BinOp):
+            chain.append(chain[-1].left)
+        value = self.evaluate(chain[-1].left)
+        while chain:
+            link = chain.pop()
+            user = chain[-1] if chain else None
+            is_term = self.fuses(user.op, link, user.right) if user else defers
+            value = self.combine(link, value, link.left, link.right, is_term)
+        return value
+
+    def fuses(self, op: ast.operator, term: ast.expr, other: ast.expr) -> bool:
+        """Whether `term` is a product that its sum with `other` may absorb."""
+        if not (self.fuse and isinstance(op, ast.Add | ast.Sub)) or self.frame.library:
+            return False
+        return is_product(term) and not is_product(other)
+
+    def combine(
+        self, node: Any, left: Any, left_node: ast.expr, right_node: ast.expr, defers: bool = False
+    ) -> Any:
+        if not is_number(left) and self.may_write(right_node):
+            left = settle(left)
+        if self.fuses(node.op, right_node, left_node):
+            right = self._BinOp(right_node, defers=True)  # type: ignore[arg-type]
+        else:
+            right = self.evaluate(right_node)
+        self.locate(node)
+        if (
+            defers
+            and _are_numeric(left, right)
+            and self.builder.at.outermost.line not in self.split
+        ):
+            if not (is_static((left, right)) and typeof(left).weak and typeof(right).weak):
+                return Factors((left, right))
+        function = OPERATORS[type(node.op)]
+        for factors, addend in ((left, right), (right, left)):
+            if isinstance(factors, Factors):
+                if not _are_numeric(addend):
+                    pair = (self.call(operator.mul, *factors), addend)
+                    return self.call(function, *(pair if factors is left else pair[::-1]))
+                how = {"subtracts": function is operator.sub, "product_first": factors is left}
+                return self.call(_fused, *factors, addend, **how)
+        return self.call(function, left, right)
+
+    def test(self, node: ast.expr) -> Any:
+        """An expression of which only the truth matters."""
+        if isinstance(node, ast.BoolOp):
+            return self._short_circuit(node, self.test)
+        value = self.evaluate(node)
+        self.locate(node)
+        return self.call(bool, value)
+
+    def _BoolOp(self, node: ast.BoolOp) -> Any:
+        return self._short_circuit(node, self.evaluate)
+
+    def _short_circuit(self, node: ast.BoolOp, evaluate: Callable[[ast.expr], Any]) -> Any:
+        value = evaluate(node.values[0])
+        for operand in node.values[1:]:
+            self.locate(node)
+            value = self._and_or(isinstance(node.op, ast.And), value, partial(evaluate, operand))
+        return value
+
+    def _and_or(self, is_and: bool, value: Any, rest: Callable[[], Any]) -> Any:
+        holds = condition(value)
+        if isinstance(value, Scalar) and value.type.is_bool:  # so its value on that path is known
+            value = (not is_and) if value.type.weak else np.bool_(not is_and)
+        arms = (rest, lambda: value)
+        return branch(holds, *(arms if is_and else arms[::-1]), expression=True)
+
+    def _IfExp(self, node: ast.IfExp) -> Any:
+        holds = self.test(node.test)
+        self.locate(node)
+        arms = partial(self.evaluate, node.body), partial(self.evaluate, node.orelse)
+        return branch(holds, *arms, expression=True)
+
+    def _Compare(self, node: ast.Compare) -> Any:
+        def compare_from(link: int, left: Any) -> Any:
+            if isinstance(left, Deferred) and self.may_write(node.comparators[link]):
+                left = settle(left)
+            right = self.evaluate(node.comparators[link])
+            self.locate(node)
+            outcome = self._compare(node.ops[link], left, right)
+            if link + 1 == len(node.ops):
+                return outcome
+            return self._and_or(True, outcome, lambda: compare_from(link + 1, right))
+
+        return compare_from(0, self.evaluate(node.left))
+
+    def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
+        if isinstance(op, ast.In | ast.NotIn):
+            outcome = self.call(operator.contains, right, left)
+        else:
+            outcome = self.call(OPERATORS.get(type(op), operator.is_), left, right)
+        return (
+            self.call(operator.not_, outcome) if isinstance(op, ast.NotIn | ast.IsNot) else outcome
+        )
+
+    # Subscripts and assignment
+
+    def _Subscript(self, node: ast.Subscript) -> Any:
+        base, key = self.in_order([node.value, node.slice])
+        self.locate(node)
+        name = self.text(node.value)
+        return self.admit(self.call(_subscript, base, key, name), self.builder.at.text)
+
+    def reference(self, node: ast.expr) -> Reference:
+        """A target, with its subscripts evaluated once."""
+        if isinstance(node, ast.Name):
+            return Reference(partial(self._Name, node), partial(self._bind_name, node))
+        if not isinstance(node, ast.Subscript | ast.Attribute):
+            value = self.evaluate(node)
+            return Reference(lambda: value, lambda _: None)
+        owner = self.reference(node.value)
+        base, name = owner.get(), self.text(node.value)
+        key = self.evaluate(node.slice) if isinstance(node, ast.Subscript) else node.attr
+        self.locate(node)
+        at = self.builder.at
+        if isinstance(base, Array) and isinstance(node, ast.Subscript):
+            if isinstance(key, Deferred) and not key.type.is_bool:  # type: ignore[attr-defined]
+                key = settle(key)
+            place = self.call(_place, base, key, name)
+            return Reference(place.get, place.set)
+
+        def get() -> Any:
+            if isinstance(node, ast.Attribute):
+                return self._attribute(base, key)
+            return self.admit(self.call(_subscript, base, key, name), at.text)
+
+        def put(value: Any) -> None:
+            with located(at):
+                if not isinstance(base, Aggregate) or isinstance(base, Array):
+                    fail(
+                        f"`{name}` is {describe(base)}, which a kernel cannot change",
+                        "store into a NumPy array, or return the value",
+                    )
+                change = base.with_attribute if isinstance(node, ast.Attribute) else base.with_item
+                owner.set(self.call(change, key, settle(value)))
+
+        return Reference(get, put)
+
+    def _bind_name(self, node: ast.Name, value: Any) -> None:
+        variable = self.frame.find(node.id)
+        if not variable:
+            self.locate(node)
+            fail(f"a kernel cannot assign to `{node.id}`, which is outside it", "return the value")
+        if isinstance(value, Scalar) and not self.frame.library:
+            label(value.value, node.id)
+        elif isinstance(value, View) and value.at:
+            value = replace(value, at=None)
+        variable.set(value if self.frame.library else settle(value))
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            return self._bind_name(target, value)
+        if not isinstance(target, ast.Tuple | ast.List):
+            at, reference = self.builder.at, self.reference(target)
+            with located(
+                at if isinstance(value, Array) or not self.frame.located else self.builder.at
+            ):
+                return reference.set(value)
+        targets = list(target.elts)
+        self.locate(target)
+        stars = [k for k, each in enumerate(targets) if isinstance(each, ast.Starred)]
+        if stars:
+            values, start = list(items(value)), stars[0]
+            end = max(start, len(values) - (len(targets) - start - 1))
+            value = (*values[:start], ListDisplay(values[start:end]), *values[end:])
+            targets[start] = targets[start].value  # type: ignore[attr-defined]
+        for each, item in zip(targets, unpack(settle(value), len(targets)), strict=True):
+            self.assign(each, item)
+        return None
+
+    def augment(self, node: ast.AugAssign) -> None:
+        reference = self.reference(node.target)
+        old = reference.get()
+        new = self.combine(node, old, node.target, node.value)
+        if isinstance(old, View):
+            store_in_place(old, new, self.text(node.target))
+        else:
+            reference.set(new)
+
+    def old_target(self) -> Any:
+        target = self.target
+        if isinstance(target, ast.Name) and (variable := self.frame.find(target.id)):
+            scope = self.frame.scope
+            if not scope.pinned & scope.bit(target.id):  # the syntax did not show this reading
+                scope.pinned |= scope.bit(target.id)
+                raise Restart
+            value = variable.value.value if isinstance(variable.value, Maybe) else variable.value
+            return (
+                None if value is UNSET or value is UNREAD or isinstance(value, Mismatch) else value
+            )
+        if not isinstance(target, ast.Subscript | ast.Attribute):
+            return None
+        with located(self.builder.at):
+            return self.evaluate(target)
+
+    # Calls
+
+    def _Call(self, node: ast.Call, target: ast.expr | None = None) -> Any:
+        function = self.evaluate(node.func)
+        macro = macro_of(function)
+        if macro and (macro.addresses or macro.references):
+            values = self._macro_arguments(macro, node)
+        else:
+            values = self.in_order([*node.args, *[keyword.value for keyword in node.keywords]])
+        count, keywords = len(values) - len(node.keywords), {}
+        for keyword, value in zip(node.keywords, values[count:], strict=True):
+            keywords |= {keyword.arg: value} if keyword.arg else value
+        self.locate(node)
+        self.target = target
+        return self.call(function, *values[:count], **keywords)
+
+    def _macro_arguments(self, macro: Macro, node: ast.Call) -> list[Any]:
+        positional = iter(inspect.signature(macro.body).parameters)
+        named = [(next(positional, None), argument) for argument in node.args]
+        values: list[Any] = []
+        for name, argument in named + [(keyword.arg, keyword.value) for keyword in node.keywords]:
+            if name in macro.references:
+                values.append(self.reference(argument))
+            elif name in macro.addresses:
+                values.append(self._address(argument))
+            else:
+                values += self.in_order([argument])
+        return values
+
+    def _address(self, node: ast.expr) -> Any:
+        if not isinstance(node, ast.Subscript):
+            value = settle(self.evaluate(node))
+            return Address(value, value.offset) if isinstance(value, View) else value
+        base, key = settle(self.evaluate(node.value)), self.evaluate(node.slice)
+        self.locate(node)
+        if isinstance(base, View):
+            return address(base, key, self.text(node.value))
+        value = self.call(_subscript, base, key, self.text(node.value))
+        return Address(value, value.offset) if isinstance(value, View) else value
+
+
+def _are_numeric(*values: Any) -> bool:
+    return all(is_number(x) or isinstance(x, Array) for x in values)
+
+
+def _traced(body: Callable[..., Any]) -> Callable[..., Any]:
+    """For `call`, which reports what Python raises in it at the source's position."""
+    return macro()(body)
+
+
+_subscript, _place = _traced(subscript), _traced(lambda *args: Place(*args))
+_fused = _traced(lambda *terms, **how: elementwise(partial(multiply_add, **how), *terms))

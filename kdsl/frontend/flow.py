@@ -1,0 +1,295 @@
+"""Variables, and the branches and loops that turn their assignments into SSA."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from kdsl.frontend.arithmetic import logical_not
+from kdsl.frontend.context import Unreachable, current, fail
+from kdsl.frontend.templates import (
+    UNREAD,
+    UNSET,
+    Maybe,
+    Mismatch,
+    flatten,
+    instantiate,
+    join,
+    loosened,
+    slots,
+    widen,
+)
+from kdsl.frontend.values import Scalar, emit, natural, settle, unwrap
+from kdsl.ir import ops
+from kdsl.ir.nodes import FALSE, TRUE, Region, Value, const
+from kdsl.ir.types import BOOL, INT, Buffer
+
+DEEPEST_NESTING = 48  # of branches and loops, through inlined calls
+
+
+class Variable:
+    __slots__ = ("depth", "name", "value")
+
+    def __init__(self, name: str, value: Any = UNSET, depth: int | None = None) -> None:
+        self.name, self.value = name, value
+        self.depth = len(current().journals) if depth is None else depth
+
+    def set(self, value: Any) -> None:
+        journals = current().journals
+        if len(journals) > self.depth:
+            journals[-1].setdefault(self, self.value)
+        self.value = value
+
+
+@dataclass
+class Path:
+    """A traced region, and what it left in the variables, whose values have since been restored."""
+
+    region: Region
+    changes: dict[Variable, Any] = field(default_factory=dict)
+    result: Any = UNREAD
+    raises: bool = False
+
+    def __getitem__(self, variable: Variable) -> Any:
+        return UNREAD if self.raises else self.changes.get(variable, variable.value)
+
+
+# Whether anything may read what a path left in a variable.
+Needed = Callable[[Variable, Path], bool]
+
+
+@contextmanager
+def _path(region: Region) -> Iterator[Path]:
+    context, path = current(), Path(region)
+    if len(context.journals) >= DEEPEST_NESTING:
+        fail(
+            f"branches and loops nest more than {DEEPEST_NESTING} deep",
+            "leave early with `return` or `continue`, or look the cases up in an array",
+        )
+    context.journals.append({})
+    try:
+        with context.builder.inside(region):
+            yield path
+    except Unreachable:
+        path.raises = True
+    finally:
+        for variable, old in context.journals.pop().items():
+            path.changes[variable], variable.value = variable.value, old
+
+
+def _placeholder(t: Any) -> Value:
+    """A value that nothing will read."""
+    if not isinstance(t, Buffer):
+        return const(t, 0)
+    for buffer in current().buffers:
+        if buffer.type == t:
+            return buffer
+    return emit(ops.table, data=np.zeros(1, t.element.dtype))
+
+
+def branch(
+    condition: Any,
+    then: Callable[[], Any],
+    otherwise: Callable[[], Any] = lambda: None,
+    needed: Needed = lambda *_: True,
+    **attrs: Any,
+) -> Any:
+    """Trace one function or both, and merge what they give and what they assign."""
+    if not isinstance(condition, Scalar):
+        return then() if condition else otherwise()
+    paths = []
+    for arm in (then, otherwise):
+        with _path(Region()) as path:
+            path.result = settle(arm())
+        paths.append(path)
+
+    outcome = Variable("")
+    merged: dict[Variable, Any] = {}
+    columns: list[list[Value | None]] = [[], []]
+    for variable in {**paths[0].changes, **paths[1].changes, outcome: None}:
+        if variable is outcome:
+            pair = [path.result for path in paths]
+        else:
+            pair = [path[variable] if needed(variable, path) else UNREAD for path in paths]
+        try:
+            merged[variable] = template = join(*pair)
+        except Mismatch as mismatch:
+            if variable is outcome:
+                fail(f"this is {mismatch.words}", "give both the same form")
+            merged[variable] = mismatch
+            continue
+        for path, value, column in zip(paths, pair, columns, strict=True):
+            with current().builder.inside(path.region):
+                column += flatten(value, template)
+
+    regions = [path.region for path in paths]
+    values = iter(_emit_if(condition, regions, list(zip(*columns, strict=True)), attrs))
+    if all(path.raises for path in paths):
+        raise Unreachable
+    for variable, template in merged.items():
+        variable.set(instantiate(template, values, variable.name))
+    return outcome.value
+
+
+def _emit_if(
+    condition: Scalar, regions: list[Region], pairs: list[Any], attrs: dict[str, Any]
+) -> list[Value]:
+    """A value for each pair, of which only those that need to be are results of the `if`."""
+    inside = {x for region in regions for op in region.ops for x in op.results}
+    known: dict[Any, Value] = {}
+    yielded: dict[Any, tuple[Value, Value]] = {}
+    for a, b in dict.fromkeys(pairs):
+        only = b if a is None or a is b else a if b is None else None
+        if only and only not in inside:
+            known[a, b] = only
+        elif (a, b) in ((TRUE, FALSE), (FALSE, TRUE)):
+            known[a, b] = unwrap(condition if a is TRUE else logical_not(condition))
+        else:
+            yielded[a, b] = (a or _placeholder(b.type), b or _placeholder(a.type))
+    if yielded or any(region.ops for region in regions):
+        for side, region in enumerate(regions):
+            region.results = tuple(pair[side] for pair in yielded.values())
+        results = current().builder.if_(condition.value, *regions, **attrs)
+        known.update(zip(yielded, results, strict=True))
+    return [known[pair] for pair in pairs]
+
+
+def nest(shape: Sequence[Any], body: Callable[[tuple[Any, ...]], None], *outer: Any) -> None:
+    """Loops that carry nothing, over every index of a shape."""
+    if not shape:
+        return body(outer)
+    context = current()
+    context.loops[context.builder.at] = None
+    counter = Value(INT)
+    with _path(Region((counter,), results=(FALSE,))) as path:
+        nest(shape[1:], body, *outer, natural(Scalar(counter)))
+    context.builder.for_(unwrap(shape[0], INT), [], path.region)
+    return None
+
+
+@dataclass
+class Repetition:
+    """A source loop. It is traced again until the types of what it carries stop widening."""
+
+    key: Any  # tells it from every other loop of the trace
+    assigned: list[Variable]  # a first guess at what it carries
+    needed: Callable[[Variable], bool]
+    stop: Variable  # set to end the loop after this trip
+    exits: list[Variable]  # set only on the last trip, so a trip need not see the one before's
+    runs_once: bool  # or more
+    attrs: dict[str, Any]
+
+    def counted(self, trips: Any, body: Callable[[Any], None], counter: Value) -> None:
+        context = current()
+        context.counters[counter] = [trips]
+        try:
+            trip = self._settled(lambda: body(natural(Scalar(counter))))
+        finally:
+            del context.counters[counter]
+        initial, params, finals = self._carried(trip)
+        stop = FALSE if trip.raises else unwrap(trip[self.stop], BOOL)
+        trip.region.params, trip.region.results = (counter, *params), (stop, *finals)
+        results = context.builder.for_(unwrap(trips, INT), initial, trip.region, **self.attrs)
+        self._finish(trip, results)
+
+    def conditional(self, test: Callable[[], Any], body: Callable[[], None]) -> None:
+        builder, heading = current().builder, Region()
+
+        def test_then_body() -> None:
+            heading.ops, heading.results = [], (FALSE,)
+            before = {variable: variable.value for variable in current().journals[-1]}
+            with builder.inside(heading):
+                heading.results = (unwrap(test(), BOOL),)
+            if any(v.value is not before.get(v, UNSET) for v in current().journals[-1]):
+                fail("this condition assigns to a variable", "move that into the loop's body")
+            body()
+
+        trip = self._settled(test_then_body)
+        initial, params, finals = self._carried(trip)
+        stop = FALSE if trip.raises else unwrap(trip[self.stop], BOOL)
+        if stop is not FALSE:
+            stopped = Value(BOOL)
+            initial, params, finals = [*initial, FALSE], [*params, stopped], [*finals, stop]
+            heading = self._unless(stopped, heading, trip.region)
+        heading.params, trip.region.results = tuple(params), tuple(finals)
+        self._finish(trip, builder.while_(initial, heading, trip.region, **self.attrs))
+
+    def _unless(self, stopped: Value, test: Region, body: Region) -> Region:
+        """After a `break` the condition is false, and nothing in it may read memory or raise."""
+        builder = current().builder
+        with builder.region() as outer:
+            going = emit(ops.not_, stopped)
+            if test.results[0] is TRUE and not test.ops:
+                outer.results = (going,)
+            elif not any(op.effect or op.regions for op in test.ops):
+                outer.ops += test.ops
+                outer.results = (emit(ops.and_, going, test.results[0]),)
+            else:
+                outer.results = builder.if_(going, test, Region(results=(FALSE,)), expression=True)
+        return outer
+
+    def _settled(self, body: Callable[[], None]) -> Path:
+        context = current()
+        remembered = context.carried.setdefault(self.key, {})
+        self.templates = {v: loosened(v.value) for v in self.assigned if self.needed(v)}
+        for variable, template in self.templates.items():
+            if (earlier := remembered.get(variable.name)) is not None:
+                self.templates[variable] = widen(template, earlier)
+        budget = context.copies, context.emitted, len(context.doubts)
+        while True:
+            self.params: list[Value] = []
+            with _path(Region()) as trip:
+                for variable, template in self.templates.items():
+                    params = [Value(slot.stored) for slot in slots(template)]
+                    variable.set(instantiate(template, iter(params), variable.name))
+                    self.params += params
+                body()
+            if not self._widen(trip):
+                break
+            context.copies, context.emitted = budget[:2]
+            del context.doubts[budget[2] :]
+        for variable, template in self.templates.items():
+            if next(slots(template), None) is template:
+                remembered[variable.name] = template
+        return trip
+
+    def _widen(self, trip: Path) -> bool:
+        widened = False
+        for variable in trip.changes:
+            if variable is not self.stop and variable not in self.exits and self.needed(variable):
+                old = self.templates.get(variable, variable.value)
+                if (new := widen(old, trip[variable])) is not old:
+                    self.templates[variable], widened = new, True
+        return widened
+
+    def _carried(self, trip: Path) -> tuple[list[Value], list[Value], list[Value]]:
+        params = self.params
+        for variable in self.exits:
+            self.templates[variable] = template = widen(variable.value, trip[variable])
+            params += [Value(slot.stored) for slot in slots(template)]
+        carried = self.templates.items()
+        with current().builder.inside(trip.region):
+            finals = list(chain.from_iterable(flatten(trip[v], form) for v, form in carried))
+        initial = list(chain.from_iterable(flatten(v.value, form) for v, form in carried))
+        return (
+            [x or _placeholder(param.type) for x, param in zip(initial, params, strict=True)],
+            params,
+            [x or param for x, param in zip(finals, params, strict=True)],
+        )
+
+    def _finish(self, trip: Path, results: Sequence[Value]) -> None:
+        if trip.raises and self.runs_once:
+            raise Unreachable
+        values = iter(results)
+        for variable in trip.changes:
+            if variable not in self.templates and not self.needed(variable):
+                variable.set(UNREAD)
+        for variable, template in self.templates.items():
+            value = instantiate(template, values, variable.name)
+            surely_set = not isinstance(trip[variable], Maybe) and trip[variable] is not UNSET
+            if isinstance(value, Maybe) and self.runs_once and surely_set:
+                value = value.value
+            variable.set(value)

@@ -1,0 +1,467 @@
+"""The meaning in a kernel of Python's built-ins, of `math`, and of NumPy's scalar functions."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kdsl.frontend import arithmetic, iteration
+from kdsl.frontend.arithmetic import OPERATORS, apply, common, extreme, logical_not, select, truth
+from kdsl.frontend.arrays import Array, elementwise
+from kdsl.frontend.context import call, fail
+from kdsl.frontend.flow import branch
+from kdsl.frontend.indexing import subscript
+from kdsl.frontend.iteration import Iteration, items
+from kdsl.frontend.promotion import counting, inexact, promote
+from kdsl.frontend.values import (
+    Aggregate,
+    ListDisplay,
+    Scalar,
+    as_index,
+    constant,
+    convert,
+    describe,
+    emit,
+    is_number,
+    is_static,
+    typeof,
+    unwrap,
+    wrap,
+)
+from kdsl.ir import maths, ops
+from kdsl.ir.lazy import load
+from kdsl.ir.opkind import OpKind
+from kdsl.ir.types import BOOL, F64, FLOAT, INT, WEAK_BOOL, Type, type_of
+
+Rule = Callable[..., Any]
+
+# Each runs as Python at trace time. Given only compile-time arguments, the function itself runs.
+RULES: dict[Any, Rule] = {}
+# These make something lazy, so their rules apply even to compile-time arguments.
+ALWAYS = {
+    range: iteration.make_range,
+    enumerate: iteration.make_enumerate,
+    zip: iteration.make_zip,
+    reversed: iteration.make_reversed,
+    map: iteration.make_map,
+}
+
+
+def rule(*functions: Any) -> Callable[[Rule], Rule]:
+    def register(body: Rule) -> Rule:
+        RULES.update(dict.fromkeys(functions, body))
+        return body
+
+    return register
+
+
+def _library(name: str, *args: Any, **keywords: Any) -> Any:
+    return call(getattr(load("kdsl.library.arrays"), name), *args, **keywords)
+
+
+# Operators
+
+
+def _operator(function: Any, *operands: Any) -> Any:
+    if all(map(is_number, operands)):
+        return OPERATORS[function](*operands)
+    if all(is_number(x) or isinstance(x, Array) for x in operands):
+        return elementwise(OPERATORS[function], *operands)
+    first, last = operands[0], operands[-1]
+    if function in (operator.eq, operator.ne) and not any(isinstance(x, Array) for x in operands):
+        equal = _equal(first, last)
+        return equal if function is operator.eq else call(operator.not_, equal)
+    for owner, other, prefix in ((first, operands[1:], ""), (last, operands[:1], "r")):
+        if isinstance(owner, Aggregate) and not isinstance(owner, Array):
+            if method := getattr(owner, f"__{prefix}{function.__name__.rstrip('_')}__", None):
+                return method(*other)
+    if isinstance(first, tuple) and function is operator.add and isinstance(last, tuple):
+        return ListDisplay(first + last) if isinstance(first, ListDisplay) else first + last
+    if isinstance(first, tuple) != isinstance(last, tuple) and function is operator.mul:
+        repeated, times = (first, last) if isinstance(first, tuple) else (last, first)
+        return repeated * constant(times, "the number of repeats")
+    fail(
+        f"this operator does not take {' and '.join(map(describe, operands))}",
+        "kernels compute with numbers and NumPy arrays",
+    )
+
+
+def _equal(a: Any, b: Any) -> Any:
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        pairs = (truth(call(operator.eq, x, y)) for x, y in zip(a, b, strict=False))
+        return len(a) == len(b) and functools.reduce(operator.and_, pairs, True)
+    if isinstance(a, Aggregate) or isinstance(b, Aggregate):
+        fail(f"cannot compare {describe(a)} with {describe(b)}", "compare their parts")
+    return False
+
+
+RULES |= {function: partial(_operator, function) for function in OPERATORS}
+RULES |= {abs: RULES[operator.abs], operator.getitem: subscript, operator.index: as_index}
+
+
+@rule(bool, operator.truth)
+def condition(x: Any = False) -> Any:
+    """As a Python bool."""
+    if isinstance(x, Scalar):
+        if x.type.lanes > 1:
+            fail("a vector has no single truth value", "use np.where, or & and |, on masks")
+        return truth(x)
+    if isinstance(x, Array):
+        if x.ndim:
+            fail("an array has no single truth value", "use .any(), .all(), np.where, & or |")
+        return truth(x.read(()))
+    return x.trips > 0 if isinstance(x, Iteration) else bool(x)
+
+
+@rule(operator.not_)
+def _not(x: Any) -> Any:
+    known = condition(x)
+    return logical_not(known) if isinstance(known, Scalar) else not known
+
+
+@rule(operator.is_)
+def _is(a: Any, b: Any) -> Any:
+    if is_number(a) and is_number(b):
+        if typeof(a) is WEAK_BOOL and typeof(b) is WEAK_BOOL:
+            return a == b
+        if not isinstance(a, bool) and not isinstance(b, bool):
+            fail("numbers have no identity in a kernel", "use ==")
+    elif isinstance(a, Array) and isinstance(b, Array) and a is not b:
+        fail("whether two arrays are one is not known at compile time", "pass a flag")
+    return a is b
+
+
+@rule(operator.contains)
+def _contains(container: Any, x: Any) -> Any:
+    if isinstance(container, Array):
+        return truth(call(np.any, container == x))
+    if isinstance(container, range) and is_number(x) and not typeof(x).is_float:
+        ordered = container if container.step > 0 else container[::-1]
+        inside = truth(x >= ordered.start) & truth(x < ordered.stop)
+        return inside & ((as_index(x) - ordered.start) % ordered.step == 0)
+    matches = (condition(call(operator.eq, item, x)) for item in items(container))
+    return functools.reduce(operator.or_, matches, False)
+
+
+# Built-ins
+
+
+def _number(x: Any) -> Any:
+    return x.read(()) if isinstance(x, Array) and not x.ndim else x
+
+
+def to_type(t: Type, x: Any = 0) -> Any:
+    """A call of a scalar type."""
+    if isinstance(x, str):
+        return t.dtype.type(x)
+    return elementwise(lambda number: convert(number, t), x)
+
+
+RULES[int] = lambda x: convert(_number(x), INT)
+RULES[float] = lambda x: convert(_number(x), FLOAT)
+RULES[tuple] = lambda x: tuple(items(x))
+RULES[list] = lambda x: ListDisplay(items(x))
+RULES[slice] = slice
+RULES[callable] = callable
+RULES[type_of] = lambda x: x.type if isinstance(x, Scalar | Array) else type_of(x)
+RULES[isinstance] = lambda x, classes: issubclass(_type(x), classes)
+RULES[divmod] = lambda a, b: (call(operator.floordiv, a, b), call(operator.mod, a, b))
+RULES[pow] = RULES[operator.pow]
+
+
+@rule(type)
+def _type(x: Any) -> Any:
+    if isinstance(x, Scalar):
+        return (
+            {"bool": bool, "int": int, "float": float}[x.type.kind] if x.type.weak else x.dtype.type
+        )
+    return np.ndarray if isinstance(x, Array) else list if isinstance(x, ListDisplay) else type(x)
+
+
+@rule(len)
+def _len(x: Any) -> Any:
+    if isinstance(x, Array) and x.ndim:
+        return x.shape[0]
+    if isinstance(x, Scalar) and x.type.lanes > 1:
+        return x.type.lanes
+    if not isinstance(x, Iteration) and not hasattr(x, "__len__"):
+        fail(f"{describe(x)} has no length", "pass an array with one dimension or more")
+    return x.trips if isinstance(x, Iteration) else len(x)
+
+
+def _is_run_time_sequence(x: Any) -> bool:
+    return isinstance(x, Array | range) or (isinstance(x, Iteration) and not x.unrolls)
+
+
+def _extreme(kind: OpKind, *args: Any) -> Any:
+    if len(args) == 1 and _is_run_time_sequence(args[0]):
+        return _library("first_extreme", args[0], min if kind is ops.min_ else max)
+    numbers = [_number(x) for x in (args if len(args) > 1 else items(*args))]
+    if any(isinstance(x, Array) for x in numbers):
+        fail(f"Python's {kind.name} does not compare arrays", f"use np.{kind.name}imum")
+    return functools.reduce(partial(extreme, kind), numbers)
+
+
+RULES |= {min: partial(_extreme, ops.min_), max: partial(_extreme, ops.max_)}
+
+
+@rule(sum)
+def _sum(terms: Any, start: Any = 0) -> Any:
+    if _is_run_time_sequence(terms):
+        return _library("python_sum", terms, start)
+    return functools.reduce(partial(call, operator.add), items(terms), start)
+
+
+@rule(functools.reduce)
+def _reduce(function: Any, terms: Any, *initial: Any) -> Any:
+    return functools.reduce(partial(call, function), items(terms), *initial)
+
+
+RULES[math.prod] = lambda terms, start=1: _reduce(operator.mul, terms, start)
+
+
+def _search(wanted: bool, terms: Any) -> Any:
+    """`any` looks for a true item, and `all` for a false one."""
+    if _is_run_time_sequence(terms):
+        return _library("search", terms, wanted)
+    each = iteration.iteration(terms)
+    verdict: Any = not wanted
+    for trip in range(each.trips):
+        arms = (lambda: wanted, lambda trip=trip: condition(each.item(trip)))
+        verdict = branch(verdict, *(arms if wanted else arms[::-1]), expression=True)
+    return verdict
+
+
+RULES |= {any: partial(_search, True), all: partial(_search, False)}
+
+
+def _to_int(kind: OpKind, x: Any) -> Any:
+    t = typeof(x := _number(x))
+    return convert(apply(kind, t, x) if t.is_float else x, INT)
+
+
+def _round_to_places(x: Any, decimals: Any = 0) -> Any:
+    t, places = typeof(x), constant(decimals, "the number of places")
+    if not t.is_float:
+        return x if places >= 0 else convert(_round_to_places(convert(x, F64), places), t)
+    scale = 10.0 ** abs(places)
+    if places < 0:
+        return apply(maths.rint, t, x / scale) * scale
+    return apply(maths.rint, t, x * scale) / scale if places else apply(maths.rint, t, x)
+
+
+@rule(round)
+def _round(x: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return _to_int(maths.rint, x)
+    if typeof(x) is FLOAT:
+        fail("Python rounds its own floats to places in decimal", "use np.round, which scales")
+    return _round_to_places(x, ndigits)
+
+
+# `math`: a function works in its argument's float type.
+
+
+def _in_float(kind: OpKind, *args: Any) -> Any:
+    numbers = [_number(x) for x in args]
+    floats = [x if typeof(x).is_float else convert(x, FLOAT) for x in numbers]
+    return apply(kind, common(*floats), *floats)
+
+
+_SAME_NAME = (
+    "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh "
+    "hypot copysign fmod isnan isinf isfinite"
+).split()
+_INVERSES = "asin acos atan atan2 asinh acosh atanh".split()
+
+for _name in (*_SAME_NAME, *_INVERSES, "erf", "erfc"):
+    RULES[getattr(math, _name)] = partial(_in_float, getattr(maths, _name))
+for _name in ("floor", "ceil", "trunc"):
+    RULES[getattr(math, _name)] = partial(_to_int, getattr(maths, _name))
+for _name in ("isnan", "isinf", "isfinite"):
+    RULES[getattr(math, _name)] = partial(
+        lambda kind, x: truth(_in_float(kind, x)), getattr(maths, _name)
+    )
+
+
+def _as_float(x: Any) -> Any:
+    return x if typeof(x := _number(x)).is_float else convert(x, FLOAT)
+
+
+def _ldexp(x: Any, n: Any) -> Any:
+    return arithmetic.apply_op(maths.ldexp, x, n if typeof(n).is_int else as_index(n))
+
+
+def _modf(x: Any) -> tuple[Any, Any]:
+    whole = _in_float(maths.trunc, x)
+    return _in_float(maths.copysign, select(_in_float(maths.isinf, x), 0.0, x - whole), x), whole
+
+
+@rule(math.log)
+def _log(x: Any, base: Any = None) -> Any:
+    return _in_float(maths.log, x) if base is None else call(math.log, x) / call(math.log, base)
+
+
+@rule(math.frexp)
+def _frexp(x: Any) -> tuple[Any, Any]:
+    fraction, exponent = arithmetic.apply_op(maths.frexp, _as_float(x))
+    return fraction, convert(exponent, INT)
+
+
+RULES |= {
+    math.fabs: partial(_in_float, ops.abs_),
+    math.pow: lambda x, y: arithmetic.power(_as_float(x), _as_float(y)),
+    math.hypot: lambda *xs: functools.reduce(partial(_in_float, maths.hypot), xs[1:], abs(xs[0])),
+    math.ldexp: lambda x, n: _ldexp(_as_float(x), n),
+    math.modf: lambda x: _modf(_as_float(x)),
+    math.degrees: lambda x: _as_float(x) * (180 / math.pi),
+    math.radians: lambda x: _as_float(x) * (math.pi / 180),
+}
+if hasattr(math, "fma"):
+    RULES[math.fma] = partial(_in_float, ops.fma)
+
+
+# NumPy's functions take arrays too, and never give a weak result.
+
+
+def ufunc(function: Rule) -> Rule:
+    def strong(*numbers: Any) -> Any:
+        if all(typeof(x).weak for x in numbers):
+            numbers = (convert(numbers[0], typeof(numbers[0]).strong), *numbers[1:])
+        return function(*numbers)
+
+    return partial(elementwise, strong)
+
+
+def _inexact(function: Rule) -> Rule:
+    def in_float(*numbers: Any) -> Any:
+        t = common(*numbers)
+        if not t.is_float:
+            t = functools.reduce(
+                promote, [inexact(typeof(x)) for x in numbers if not typeof(x).weak]
+            )
+        return function(*[convert(x, t.element) for x in numbers])
+
+    return in_float
+
+
+def _op(kind: OpKind) -> Rule:
+    return _inexact(partial(arithmetic.apply_op, kind))
+
+
+def _whole(kind: OpKind, x: Any) -> Any:
+    return apply(kind, typeof(x), x) if typeof(x).is_float else x
+
+
+def _numpy_extreme(kind: OpKind, spreads_nan: bool, a: Any, b: Any) -> Any:
+    t = common(a, b)
+    a, b = convert(a, t), convert(b, t)
+    # Python's keeps its first operand if either is NaN.
+    result = apply(kind, t, a, b)
+    doubtful = b if spreads_nan else a
+    return select(doubtful != doubtful, b, result) if t.is_float else result
+
+
+def _mask(x: Any) -> Any:
+    return convert(x, BOOL)
+
+
+def _sign(x: Any) -> Any:
+    zero = convert(0, typeof(x))
+    otherwise = select(x == 0, zero, x)
+    return select(x > 0, 1, select(x < 0, -1, otherwise) if typeof(x).kind != "uint" else zero)
+
+
+def _signbit(x: Any) -> Any:
+    t = typeof(x)
+    return wrap(emit(ops.bitcast, unwrap(x), to=t.unsigned.element)) >> (t.bits - 1) != 0
+
+
+def _clip(x: Any, low: Any = None, high: Any = None) -> Any:
+    def clipped(x: Any, *bounds: Any) -> Any:
+        kinds = [kind for kind, bound in ((ops.max_, low), (ops.min_, high)) if bound is not None]
+        x = convert(x, typeof(x).strong)
+        for kind, bound in zip(kinds, bounds, strict=True):
+            floats = common(x, bound).is_float
+            x = _numpy_extreme(kind, True, x, bound) if floats else extreme(kind, x, bound)
+        return x
+
+    return elementwise(clipped, x, *[bound for bound in (low, high) if bound is not None])
+
+
+def _where(mask: Any, a: Any, b: Any) -> Any:
+    return convert(select(_mask(mask), a, b), common(a, b).strong)
+
+
+_OPERATOR_NAMES = {
+    "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv", "power": "pow",
+    "floor_divide": "floordiv", "remainder": "mod", "negative": "neg", "positive": "pos",
+    "absolute": "abs", "invert": "invert", "left_shift": "lshift", "right_shift": "rshift",
+    "bitwise_and": "and_", "bitwise_or": "or_", "bitwise_xor": "xor", "equal": "eq",
+    "not_equal": "ne", "less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge",
+}  # fmt: skip
+
+_UFUNCS: dict[Any, Rule] = {
+    **{getattr(np, k): OPERATORS[getattr(operator, v)] for k, v in _OPERATOR_NAMES.items()},
+    **{getattr(np, name): _op(getattr(maths, name)) for name in (*_SAME_NAME, "rint")},
+    **{getattr(np, f"arc{name[1:]}"): _op(getattr(maths, name)) for name in _INVERSES},
+    **{getattr(np, n): partial(_whole, getattr(maths, n)) for n in ("floor", "ceil", "trunc")},
+    np.fabs: _op(ops.abs_),
+    np.fmod: lambda x, y: (
+        _op(maths.fmod)(x, y) if common(x, y).is_float else _truncated_remainder(x, y)
+    ),
+    np.minimum: partial(_numpy_extreme, ops.min_, True),
+    np.maximum: partial(_numpy_extreme, ops.max_, True),
+    np.fmin: partial(_numpy_extreme, ops.min_, False),
+    np.fmax: partial(_numpy_extreme, ops.max_, False),
+    np.square: lambda x: arithmetic.power(x, 2),
+    np.reciprocal: lambda x: (
+        convert(select(x == 0, 0, 1 / x), counting(typeof(x))) if not typeof(x).is_float else 1 / x
+    ),
+    np.float_power: lambda x, y: arithmetic.power(convert(x, F64), convert(y, F64)),
+    np.divmod: RULES[divmod],
+    np.sign: _sign,
+    np.signbit: _inexact(_signbit),
+    np.heaviside: _inexact(lambda x, at_zero: select(x == 0, at_zero, select(x < 0, 0, _sign(x)))),
+    np.logical_and: lambda a, b: _mask(a) & _mask(b),
+    np.logical_or: lambda a, b: _mask(a) | _mask(b),
+    np.logical_xor: lambda a, b: _mask(a) ^ _mask(b),
+    np.logical_not: lambda x: ~_mask(x),
+    np.bitwise_count: lambda x: to_type(type_of(np.uint8), call(ops.popcount, abs(x))),
+    np.ldexp: lambda x, n: _ldexp(convert(x, inexact(typeof(x))), n),
+    np.frexp: _op(maths.frexp),
+    np.modf: _inexact(_modf),
+    **dict.fromkeys((np.degrees, np.rad2deg), _inexact(RULES[math.degrees])),
+    **dict.fromkeys((np.radians, np.deg2rad), _inexact(RULES[math.radians])),
+}
+
+
+def _truncated_remainder(x: Any, y: Any) -> Any:
+    floored = x % y
+    return select((floored != 0) & ((x < 0) != (y < 0)), floored - y, floored)
+
+
+RULES |= {function: ufunc(meaning) for function, meaning in _UFUNCS.items()}
+RULES |= {
+    np.where: lambda mask, a, b: elementwise(_where, mask, a, b),
+    np.clip: lambda x, a_min=None, a_max=None, *, min=None, max=None: _clip(
+        x, a_min if min is None else min, a_max if max is None else max
+    ),
+    np.ndim: lambda x: getattr(x, "ndim", 0),
+    np.shape: lambda x: getattr(x, "shape", ()),
+    np.size: lambda x: getattr(x, "size", 1),
+    np.result_type: lambda *xs: np.result_type(*[_stand_in(x) for x in xs]),
+    np.finfo: lambda x: np.finfo(_stand_in(x)),
+    np.iinfo: lambda x: np.iinfo(_stand_in(x)),
+}
+for _function in (np.round, np.around):
+    RULES[_function] = lambda x, decimals=0: ufunc(partial(_round_to_places, decimals=decimals))(x)
+
+
+def _stand_in(x: Any) -> Any:
+    """A compile-time value that has the same type."""
+    return x if is_static(x) else x.dtype if isinstance(x, Array) else _type(x)(0)

@@ -1,0 +1,141 @@
+"""What a `for` can run over."""
+
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from kdsl.frontend.arrays import Array, equal
+from kdsl.frontend.context import call, current, fail, located
+from kdsl.frontend.flow import branch
+from kdsl.frontend.indexing import choose, count_steps, subscript
+from kdsl.frontend.values import (
+    Dynamic,
+    as_index,
+    check,
+    constant,
+    describe,
+    is_natural,
+    natural,
+    same,
+    settle,
+)
+
+MOST_COPIES = 10_000  # unrolled trips and inlined calls, in one kernel
+MOST_OPS = 100_000  # that such copies may bring a kernel to
+
+
+@dataclass(frozen=True, eq=False)
+class Iteration(Dynamic):
+    trips: Any
+    item: Callable[[Any], Any]  # from the number of the trip
+    unrolls: bool = False
+    reorder: bool = False
+    description = "range or iterator"
+
+
+def count_copy(copies: int = 1) -> None:
+    context = current()
+    context.copies += copies
+    if context.copies > MOST_COPIES or context.emitted > MOST_OPS:
+        too_many = (
+            f"{MOST_COPIES:,} copies" if context.copies > MOST_COPIES else f"{MOST_OPS:,} ops"
+        )
+        fail(
+            f"unrolling and inlining make this kernel too long: over {too_many}",
+            "a loop over a tuple is unrolled; loop over a `range` or an array",
+        )
+
+
+def make_range(*bounds: Any) -> Any:
+    if not 1 <= len(bounds) <= 3:
+        fail(f"range takes one to three arguments, not {len(bounds)}", "range(start, stop, step)")
+    numbers = [as_index(x, "a bound of a range") for x in bounds]
+    start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+    check(step != 0, ValueError, "range() arg 3 must not be zero")
+    if all(isinstance(x, int) for x in numbers):
+        return range(start, stop, step)
+
+    def span(low: Any, high: Any) -> Any:
+        return natural(high if same(low, 0) and is_natural(high) else call(max, high, low) - low)
+
+    distance = branch(step > 0, lambda: span(start, stop), lambda: span(stop, start))
+    return _progression(start, step, count_steps(natural(distance), abs(step)))
+
+
+def _progression(start: Any, step: Any, trips: Any) -> Iteration:
+    rises = is_natural(start) and is_natural(step)
+
+    def item(trip: Any) -> Any:
+        value = start + trip * step
+        return natural(value) if rises else value
+
+    return Iteration(trips, item)
+
+
+def iteration(x: Any, name: str = "the array") -> Iteration:
+    if isinstance(x, Iteration):
+        return x
+    if isinstance(x, range):
+        trips = max(0, -((x.start - x.stop) // x.step))
+        return _progression(x.start, x.step, min(trips, (1 << 63) - 1))
+    if isinstance(x, Array) and x.ndim:
+        array, at = settle(x) if not current().in_library() else x, current().builder.at
+
+        def row(trip: Any) -> Any:
+            with located(at):
+                return subscript(array, trip, name)
+
+        return Iteration(array.shape[0], row)
+    if isinstance(x, Array) or not isinstance(x, Iterable):
+        fail(f"cannot loop over {describe(x)}", "loop over a range, an array or a tuple")
+    known = x if isinstance(x, tuple) else tuple(islice(x, MOST_COPIES + 1))
+    return Iteration(len(known), lambda trip: choose(known, trip), unrolls=True)
+
+
+def items(x: Any) -> tuple[Any, ...]:
+    """Everything in an iterable whose length is known at compile time."""
+    if isinstance(x, tuple):
+        return x
+    each = iteration(x)
+    trips = constant(each.trips, "the length of this sequence")
+    if trips > MOST_COPIES:
+        count_copy(trips)
+    return tuple(map(each.item, range(trips)))
+
+
+def unpack(x: Any, count: int) -> tuple[Any, ...]:
+    each = iteration(x)
+    if isinstance(each.trips, int) and each.trips != count:
+        fail(f"cannot unpack {each.trips} values into {count}", "give each value one name")
+    check(equal(each.trips, count), ValueError, f"expected {count} values, got {{0}}", each.trips)
+    return tuple(map(each.item, range(count)))
+
+
+def make_enumerate(iterable: Any, start: Any = 0) -> Iteration:
+    each, first = iteration(iterable), as_index(start)
+    return Iteration(each.trips, lambda trip: (first + trip, each.item(trip)), each.unrolls)
+
+
+def make_zip(*iterables: Any, strict: bool = False) -> Iteration:
+    parts = [iteration(x) for x in iterables]
+    trips = parts[0].trips if parts else 0
+    for part in parts[1:]:
+        if strict:
+            check(equal(part.trips, trips), ValueError, "zip() arguments differ in length")
+        elif not same(part.trips, trips):
+            trips = natural(call(min, trips, part.trips))
+    unrolls = isinstance(trips, int) and any(part.unrolls for part in parts)
+    return Iteration(trips, lambda trip: tuple(part.item(trip) for part in parts), unrolls)
+
+
+def make_reversed(iterable: Any) -> Iteration:
+    each = iteration(iterable)
+    last = call(operator.sub, each.trips, 1)
+    return Iteration(each.trips, lambda trip: each.item(natural(last - trip)), each.unrolls)
+
+
+def make_map(function: Any, *iterables: Any) -> Iteration:
+    each = make_zip(*iterables)
+    return Iteration(each.trips, lambda trip: call(function, *each.item(trip)), each.unrolls)

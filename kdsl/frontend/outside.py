@@ -1,0 +1,107 @@
+"""What a kernel reads from outside itself, recorded so that a change can be noticed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from types import CellType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from kdsl.frontend.arrays import View, constant_view, parameter_view
+from kdsl.frontend.context import current, fail
+from kdsl.frontend.values import ListDisplay, retuple
+from kdsl.ir.interface import Parameter, Static
+from kdsl.ir.nodes import Value
+from kdsl.ir.types import ArrayType
+
+_STABLE_PACKAGES = ("kdsl", "numpy", "math", "builtins", "ml_dtypes", "numba", "operator")
+
+
+def is_stable(x: Any) -> bool:
+    """Whether a module, class or object belongs to a package whose attributes never change."""
+    cls = x if isinstance(x, type) else type(x)
+    module = x.__name__ if isinstance(x, ModuleType) else cls.__module__
+    return module.partition(".")[0] in _STABLE_PACKAGES or issubclass(cls, tuple | Enum)
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """A value that tracing read. `holds` is true while a new trace would read the same."""
+
+    # The dictionary or cell whose entry `name` was `value` itself, which native code can check.
+    # None for an attribute that lives elsewhere, or a container's contents: only `holds` can tell.
+    owner: dict[str, Any] | CellType | None
+    name: str
+    value: Any
+    read: Callable[[], Any]
+
+    @property
+    def by_identity(self) -> bool:
+        return self.owner is not None
+
+    def holds(self) -> bool:
+        try:
+            now = self.read()
+        except (LookupError, AttributeError, ValueError):
+            return False
+        return now is self.value or Static(now) == Static(self.value)
+
+
+class Outside:
+    def __init__(self) -> None:
+        self.bindings: dict[Any, Binding] = {}
+        self.arrays: list[np.ndarray] = []
+        self.parameters: list[Parameter] = []
+        self.views: dict[int, View] = {}
+
+    def note(self, source: Any, owner: Any, name: str, read: Callable[[], Any]) -> Any:
+        value = read()
+        self.bindings.setdefault((id(source), name), Binding(owner, name, value, read))
+        return value
+
+    def entry(self, namespace: dict[str, Any], name: str) -> Any:
+        return self.note(namespace, namespace, name, lambda: namespace[name])
+
+    def cell(self, cell: CellType, name: str) -> Any:
+        return self.note(cell, cell, name, lambda: cell.cell_contents)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        value = getattr(owner, name)
+        if is_stable(owner):
+            return value
+        namespace = getattr(owner, "__dict__", None)
+        if isinstance(owner, ModuleType) and name in namespace:  # type: ignore[operator]
+            return self.entry(namespace, name)  # type: ignore[arg-type]
+        return self.note(owner, None, name, lambda: getattr(owner, name))
+
+    def admit(self, x: Any, name: str, library: bool) -> Any:
+        """An object as a kernel holds it: an array becomes a hidden parameter, a list a tuple."""
+        if isinstance(x, np.ndarray):
+            return constant_view(x) if library else self._view(x, name)
+        if isinstance(x, list | dict | set) and not library:
+            container = x
+            self.note(x, None, "contents", lambda: _contents(container))
+        if isinstance(x, tuple | list):
+            if any(isinstance(item, np.ndarray | tuple | list | dict | set) for item in x):
+                x = retuple(x, [self.admit(v, f"{name}[{k}]", library) for k, v in enumerate(x)])  # type: ignore[arg-type]
+            return ListDisplay(x) if isinstance(x, list) else x
+        return x
+
+    def _view(self, array: np.ndarray, name: str) -> View:
+        if id(array) not in self.views:
+            try:
+                form = ArrayType.of(array)
+            except TypeError as error:
+                fail(f"`{name}`: {error}", "use an array of bools, integers or floats")
+            context, buffer = current(), Value(form.buffer, name=name)
+            context.buffers.append(buffer)
+            self.arrays.append(array)
+            self.parameters.append(Parameter(name, form, "global"))
+            with context.builder.inside(context.prologue):
+                self.views[id(array)] = parameter_view(buffer, form)
+        return self.views[id(array)]
+
+
+def _contents(container: Any) -> tuple[Any, ...]:
+    return tuple(container.items() if isinstance(container, dict) else container)

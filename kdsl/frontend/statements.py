@@ -1,0 +1,340 @@
+"""Traces statements. `break`, `continue` and `return` become flags only where they must."""
+
+import ast
+import operator
+import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+from kdsl.frontend.context import Promise, Unroll, fail
+from kdsl.frontend.expressions import Expressions
+from kdsl.frontend.flow import Repetition, Variable, branch
+from kdsl.frontend.frames import OpenLoop
+from kdsl.frontend.iteration import Iteration, count_copy, iteration
+from kdsl.frontend.scopes import Loop, accumulation, always_leaves, breaks
+from kdsl.frontend.templates import Mismatch
+from kdsl.frontend.values import Scalar, constant, describe, is_number, require, settle, typeof
+from kdsl.ir.errors import Fault, Position
+from kdsl.ir.nodes import Value
+from kdsl.ir.types import INT
+
+Block = Sequence[ast.stmt]
+
+# What follows `if ...: return` becomes its `else`, up to this depth. Then it goes under a flag.
+_DEEPEST_ABSORPTION = 12
+
+
+class Tracer(Expressions):
+    reorder = False
+
+    def __init__(self, at: Position, locates_library: bool = False) -> None:
+        super().__init__(at, locates_library)
+        self.unrolled: set[Any] = set()
+        self.warned: set[ast.stmt] = set()
+
+    def body(self) -> Any:
+        frame = self.frame
+        self.block(frame.scope.body)
+        if frame.returned.value is False:
+            return None
+        result = frame.result.value
+        self.locate(frame.scope.body[-1])
+        if isinstance(result, Mismatch):
+            fail(f"`{frame.scope.name}` returns {result.words}", "return one form of value")
+        if frame.returned.value is not True and result is not None:
+            fail(
+                f"`{frame.scope.name}` returns {describe(result)}, but can also end with no value",
+                "end it with `return` or `raise`",
+            )
+        return result
+
+    def block(self, statements: Block) -> None:
+        frame = self.frame
+        done = self._run(statements, 0)
+
+        def skipped() -> None:
+            frame.skip.set(True)
+            if not frame.loops:
+                frame.returned.set(True)
+
+        def resumed() -> None:
+            nonlocal done
+            frame.resume()
+            start, done = done, len(statements)  # unless they always raise
+            done = self._run(statements, start)
+
+        def needed(variable: Variable, path: Any) -> bool:
+            return frame.needs(variable, path, frame.scope.live_after[statements[done - 1]])
+
+        while done < len(statements) and frame.skip.value is not True:
+            self.locate(statements[done])
+            branch(frame.skip.value, skipped, resumed, needed)
+
+    def _run(self, statements: Block, start: int) -> int:
+        """Trace statements until one may leave the block. Gives the number of the next."""
+        for number in range(start, len(statements)):
+            statement = statements[number]
+            if isinstance(statement, ast.If):
+                if self._if(statement, statements, number + 1):
+                    break
+            else:
+                self.locate(statement)
+                getattr(self, f"_{type(statement).__name__}", self.unsupported)(statement)
+            if self.frame.skip.value is not False:
+                return number + 1
+        return len(statements)
+
+    def _if(self, node: ast.If, block: Block, following: int) -> bool:
+        """True if it took in the rest of its block too."""
+        frame, holds = self.frame, self.test(node.test)
+        self.locate(node)
+        arms, last = [node.body, node.orelse], node
+        if not isinstance(holds, Scalar):
+            self.block(arms[not holds])
+            return False
+        if isinstance(first := node.body[0], ast.Raise):
+            self._raise(first, self.call(operator.not_, holds))
+            self.block(node.orelse)
+            return False
+        leaves = [always_leaves(arm) for arm in arms]
+        absorbs = leaves[0] != leaves[1] and len(self.journals) < _DEEPEST_ABSORPTION
+        if absorbs:
+            arms[leaves[0]], last = [*arms[leaves[0]], *block[following:]], block[-1]  # type: ignore[assignment]
+        needed = partial(frame.needs, live_after=frame.scope.live_after[last])
+        branch(holds, partial(self.block, arms[0]), partial(self.block, arms[1]), needed)
+        return absorbs
+
+    # Simple statements
+
+    def _Pass(self, node: ast.stmt) -> None:
+        pass
+
+    _Global = _Nonlocal = _Pass
+
+    def _Expr(self, node: ast.Expr) -> None:
+        self.evaluate(node.value)
+
+    def _Assign(self, node: ast.Assign | ast.AnnAssign) -> None:
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        if isinstance(node.value, ast.Call):
+            value = self._Call(node.value, targets[0])
+        elif node.value:
+            value = self.evaluate(node.value)
+        else:
+            return
+        self.locate(node)
+        if len(targets) > 1:
+            value = settle(value)
+        for target in targets:
+            self.assign(target, value)
+
+    _AnnAssign = _Assign
+
+    def _AugAssign(self, node: ast.AugAssign) -> None:
+        self.augment(node)
+
+    def _FunctionDef(self, node: ast.FunctionDef) -> None:
+        function: Any = self._Lambda(node)
+        for decorator in reversed(node.decorator_list):
+            function = self.call(self.evaluate(decorator), function)
+        self.assign(ast.copy_location(ast.Name(node.name), node), function)
+
+    def _With(self, node: ast.With) -> None:
+        for item in node.items:
+            manager = self.evaluate(item.context_expr)
+            if not isinstance(manager, nullcontext):
+                self.locate(node)
+                fail("`with` is not supported in a kernel", "put it around the kernel's call")
+            if item.optional_vars:
+                self.assign(item.optional_vars, manager.enter_result)  # type: ignore[attr-defined]
+        self.block(node.body)
+
+    def _Assert(self, node: ast.Assert) -> None:
+        if __debug__:
+            holds = self.test(node.test)
+            self.locate(node)
+            if holds is not True:
+                message = self._message(node.msg and [node.msg])
+                require(holds, Fault(AssertionError, message, located=False))
+
+    def _Raise(self, node: ast.Raise) -> None:
+        self._raise(node, False)
+
+    def _raise(self, node: ast.Raise, unless: Any) -> None:
+        made = node.exc
+        error = made and self.evaluate(made.func if isinstance(made, ast.Call) else made)
+        message = self._message(made.args if isinstance(made, ast.Call) else None)
+        self.locate(node)
+        if not (isinstance(error, type) and issubclass(error, BaseException)):
+            fail("a kernel raises only a new exception", 'write `raise ValueError("message")`')
+        require(unless, Fault(error, message, located=False))
+
+    def _message(self, nodes: Sequence[ast.expr] | None) -> str:
+        at = self.builder.at
+        words = [constant(self.evaluate(node), "an exception's message") for node in nodes or ()]
+        self.builder.at = at
+        return ", ".join(map(str, words))
+
+    def _Return(self, node: ast.Return) -> None:
+        frame, value = self.frame, node.value and self.evaluate(node.value)
+        self.locate(node)
+        frame.result.set(value if len(self.journals) == frame.depth else settle(value))
+        frame.returned.set(True)
+        frame.skip.set(True)
+        if frame.loops:
+            frame.loops[-1].stop.set(True)
+
+    def _Break(self, node: ast.Break) -> None:
+        self.frame.loops[-1].stop.set(True)
+        self.frame.skip.set(True)
+
+    def _Continue(self, node: ast.Continue) -> None:
+        self.frame.skip.set(True)
+
+    # Loops
+
+    def _For(self, node: ast.For) -> None:
+        iterable = self.evaluate(node.iter)
+        self.locate(node.iter)
+        each = iteration(iterable, self.text(node.iter))
+        self.locate(node)
+        at, key, counter = self.builder.at, (self.path, node), Value(INT)
+
+        def trip(number: Any) -> None:
+            self.builder.at = at
+            self.assign(node.target, each.item(number))
+            self._trip(node)
+
+        loop = self._open(node)
+        try:
+            if not (each.unrolls or key in self.unrolled) or not isinstance(each.trips, int):
+                runs_once = isinstance(each.trips, int) and each.trips > 0
+                repetition = self._repetition(node, runs_once, each.reorder)
+                try:
+                    self._watched(node, partial(repetition.counted, each.trips, trip, counter))
+                except Unroll as demand:
+                    if demand.counter is not counter:
+                        raise
+                    self.unrolled.add(key)
+            if (each.unrolls or key in self.unrolled) and isinstance(each.trips, int):
+                self._unroll(each, trip, loop)
+        finally:
+            self.frame.loops.pop()
+        self._close(node, loop)
+
+    def _unroll(self, each: Iteration, trip: Any, loop: OpenLoop) -> None:
+        frame, path, at = self.frame, self.path, self.builder.at
+
+        def resumed(number: int) -> None:
+            frame.resume()
+            trip(number)
+
+        def needed(variable: Variable, taken: Any) -> bool:
+            return frame.is_among(variable, 0 if taken[frame.returned] is True else loop.live)
+
+        try:
+            for number in range(each.trips):
+                if loop.stop.value is True:
+                    break
+                self.builder.at, self.path = at, (*path, number)
+                count_copy()
+                branch(
+                    loop.stop.value, lambda: loop.stop.set(True), partial(resumed, number), needed
+                )
+        finally:
+            self.path = path
+
+    def _While(self, node: ast.While) -> None:
+        frame, promise, at = self.frame, Promise(), self.builder.at
+        forever = isinstance(node.test, ast.Constant) and bool(node.test.value)
+        assigns = any(isinstance(part, ast.NamedExpr) for part in ast.walk(node.test))
+        if assigns and node.orelse:
+            fail("a loop with := in its condition cannot have an `else`", "assign in the body")
+        loop = self._open(node)
+        repetition = self._repetition(node, runs_once=forever or assigns, reorder=False)
+
+        def test() -> Any:
+            outer, self.promise = self.promise, promise
+            try:
+                return self.test(node.test)
+            finally:
+                self.promise = outer
+                if promise.trips is not None:
+                    repetition.attrs["bound"] = promise.trips + assigns
+
+        def test_inside() -> None:
+            needed = partial(frame.needs, live_after=loop.live)
+            branch(test(), partial(self._trip, node), lambda: loop.stop.set(True), needed)
+
+        parts = ((lambda: True), test_inside) if assigns else (test, partial(self._trip, node))
+        try:
+            self._watched(node, partial(repetition.conditional, *parts))
+        finally:
+            frame.loops.pop()
+        self.builder.at = at
+        if forever and not breaks(node) and frame.returned.value is not False:
+            frame.returned.set(True)
+        self._close(node, loop)
+
+    def _open(self, node: Loop) -> OpenLoop:
+        self.loops[self.builder.at] = None
+        loop = OpenLoop(Variable("<stop>", False), self.frame.scope.live_between_trips[node])
+        self.frame.loops.append(loop)
+        return loop
+
+    def _trip(self, node: Loop) -> None:
+        self.block(node.body)
+        self.frame.skip.set(False)
+
+    def _repetition(self, node: Loop, runs_once: bool, reorder: bool) -> Repetition:
+        frame, loop = self.frame, self.frame.loops[-1]
+        names = frame.scope.names(frame.scope.assigned_in[node] & (loop.live | frame.scope.pinned))
+        reorder = reorder or (self.reorder and not frame.library)
+        return Repetition(
+            key=(self.path, node),
+            assigned=[variable for name in names if (variable := frame.find(name))],
+            needed=lambda variable: frame.is_among(variable, loop.live),
+            stop=loop.stop,
+            exits=[frame.returned, frame.result, *([loop.stop] if node.orelse else [])],
+            runs_once=runs_once,
+            attrs={"reorder": True} if reorder and isinstance(node, ast.For) else {},
+        )
+
+    def _close(self, node: Loop, loop: OpenLoop) -> None:
+        frame = self.frame
+        returned = frame.returned.value
+        if returned is not False:
+            frame.skip.set(returned)
+            if frame.loops:
+                frame.loops[-1].stop.set(returned)
+        if node.orelse:
+
+            def otherwise() -> None:
+                frame.resume()
+                self.block(node.orelse)
+
+            self.locate(node)
+            needed = partial(frame.needs, live_after=frame.scope.live_after[node])
+            branch(loop.stop.value, lambda: None, otherwise, needed)
+
+    def _watched(self, node: Loop, trace: Any) -> None:
+        """Trace a loop, and warn of a Python integer that it makes a narrow accumulator of."""
+        frame = self.frame
+        names = () if frame.library else frame.scope.names(frame.scope.assigned_in[node])
+        variables = [v for name in names if (v := frame.find(name)) and is_number(v.value)]
+        weak = [variable for variable in variables if typeof(variable.value) is INT]
+        trace()
+        for variable in weak:
+            t = typeof(variable.value) if is_number(variable.value) else INT
+            if t.is_int and t.bits <= 16 and (statement := accumulation(node, variable.name)):
+                if statement not in self.warned:
+                    self.warned.add(statement)
+                    at = self.position(statement)
+                    message = (
+                        f"`{variable.name}` starts as a Python int but becomes {t.numpy_name} at "
+                        f"{at}, as in NumPy, so it wraps at {t.limits[1] + 1}; start it as "
+                        f"`np.int64(0)` to count further, or as `np.{t.numpy_name}(0)` to wrap"
+                    )
+                    warnings.warn_explicit(message, RuntimeWarning, at.file, at.line)

@@ -1,0 +1,191 @@
+"""What two values have in common, so that a branch can merge them or a loop carry them.
+
+A template is a value with a `Slot` in place of each number or buffer that varies.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from kdsl.frontend.context import current
+from kdsl.frontend.promotion import promote, spelt
+from kdsl.frontend.values import (
+    Aggregate,
+    Dynamic,
+    Scalar,
+    describe,
+    is_number,
+    is_static,
+    retuple,
+    same,
+    typeof,
+    unwrap,
+    wrap,
+)
+from kdsl.ir.interface import Static
+from kdsl.ir.nodes import Value
+from kdsl.ir.types import BOOL, INT, U64, WEAK_BOOL, Buffer
+
+
+@dataclass(frozen=True)
+class Slot(Dynamic):
+    type: Any  # a Type or a Buffer
+
+    @property
+    def stored(self) -> Any:
+        return BOOL if self.type is WEAK_BOOL else self.type
+
+    @property
+    def description(self) -> str:
+        return "buffer" if isinstance(self.type, Buffer) else spelt(self.type)
+
+
+UNSET: Any = object()
+UNREAD: Any = object()  # no path from here reads it, so anything will do
+
+
+@dataclass(frozen=True, eq=False)
+class Maybe(Aggregate):
+    """A variable that only some paths have set."""
+
+    value: Any
+    is_set: Any
+
+
+class Mismatch(Exception):
+    """Two values with no common template. A variable may hold one, so long as nothing reads it."""
+
+    def __init__(self, a: Any, b: Any) -> None:
+        first, second = describe(a), describe(b)
+        second = second if first != second else "a different one"
+        self.words = f"{first} on one path and {second} on another"
+
+
+def parts(x: Any) -> tuple[Any, ...] | None:
+    return x if isinstance(x, tuple) else x.parts() if isinstance(x, Aggregate) else None
+
+
+def _rebuilt(model: Any, items: list[Any]) -> Any:
+    return retuple(model, items) if isinstance(model, tuple) else model.rebuilt(items)
+
+
+def _leaf_type(x: Any) -> Any:
+    return x.type if isinstance(x, Slot | Value) else typeof(x) if is_number(x) else None
+
+
+def _maybe(x: Any) -> Maybe:
+    return x if isinstance(x, Maybe) else Maybe(UNREAD, False) if x is UNSET else Maybe(x, True)
+
+
+def join(a: Any, b: Any) -> Any:
+    """The narrowest template for both. It is `a` itself if that will do."""
+    if a is b or isinstance(a, Mismatch):
+        return a
+    if a is UNREAD or b is UNREAD:
+        return _opened(b) if a is UNREAD else _opened(a)
+    if isinstance(b, Mismatch):
+        raise b
+    if a is UNSET or b is UNSET or isinstance(a, Maybe) or isinstance(b, Maybe):
+        a, b = _maybe(a), _maybe(b)
+    ta, tb = _leaf_type(a), _leaf_type(b)
+    if ta and tb:
+        return _join_leaves(a, b, ta, tb)
+    mine, theirs = parts(a), parts(b)
+    if mine is None or theirs is None:
+        if is_static(a) and is_static(b) and Static(a) == Static(b):
+            return a
+        raise Mismatch(a, b)
+    if type(a) is not type(b) or len(mine) != len(theirs):
+        raise Mismatch(a, b)
+    try:
+        joined = [join(x, y) for x, y in zip(mine, theirs, strict=True)]
+    except Mismatch:
+        if isinstance(a, tuple | Maybe):
+            raise
+        raise Mismatch(a, b) from None
+    return a if all(x is y for x, y in zip(mine, joined, strict=True)) else _rebuilt(a, joined)
+
+
+def _join_leaves(a: Any, b: Any, ta: Any, tb: Any) -> Any:
+    if isinstance(ta, Buffer) or isinstance(tb, Buffer):
+        if ta != tb:
+            raise Mismatch(a, b)
+        t = ta
+    elif not isinstance(a, Slot) and same(a, b, depth=0):
+        return a
+    elif ta.lanes != tb.lanes and 1 not in (ta.lanes, tb.lanes):
+        raise Mismatch(a, b)
+    else:
+        t = promote(ta, tb)
+        if t is INT and any(isinstance(x, int) and x > INT.limits[1] for x in (a, b)):
+            t = U64
+    return a if isinstance(a, Slot) and a.type == t else Slot(t)
+
+
+def _opened(x: Any) -> Any:
+    """With a slot for each run-time leaf."""
+    if isinstance(x, Scalar | Value):
+        return Slot(x.type)
+    items = parts(x)
+    opened = [_opened(item) for item in items or ()]
+    return (
+        x if all(a is b for a, b in zip(items or (), opened, strict=True)) else _rebuilt(x, opened)
+    )
+
+
+def widen(template: Any, final: Any) -> Any:
+    """A loop's template, once a trip has ended with `final`."""
+    if final is UNREAD:
+        return template
+    try:
+        return join(template, final)
+    except Mismatch as mismatch:
+        return mismatch
+
+
+def loosened(x: Any) -> Any:
+    """The first guess for a variable that a loop assigns: its numbers change, its arrays do not."""
+    if is_number(x):
+        return Slot(typeof(x))
+    return retuple(x, [loosened(item) for item in x]) if isinstance(x, tuple) else x
+
+
+def slots(template: Any) -> Iterator[Slot]:
+    if isinstance(template, Slot):
+        yield template
+    for part in parts(template) or ():
+        yield from slots(part)
+
+
+def flatten(x: Any, template: Any) -> Iterator[Value | None]:
+    """The IR values for the template's slots, converted to their types; None if any will do."""
+    if x is UNREAD:
+        yield from (None for _ in slots(template))
+    elif isinstance(template, Slot):
+        yield x if isinstance(x, Value) else unwrap(x, template.type)
+    elif patterns := parts(template):
+        items = parts(_maybe(x) if isinstance(template, Maybe) else x) or ()
+        for item, pattern in zip(items, patterns, strict=True):
+            if item is not pattern:
+                yield from flatten(item, pattern)
+
+
+def instantiate(template: Any, values: Iterator[Value], name: str = "") -> Any:
+    if isinstance(template, Slot):
+        value = next(values)
+        label(value, name)
+        return wrap(value, template.type is WEAK_BOOL)
+    if next(slots(template), None) is None:
+        return template
+    made = _rebuilt(template, [instantiate(x, values, name) for x in parts(template) or ()])
+    if isinstance(made, Aggregate):
+        current().naturals.update(
+            x.value for x in getattr(made, "shape", ()) if isinstance(x, Scalar)
+        )
+    return made
+
+
+def label(value: Value, name: str) -> None:
+    """Name a value after the first variable that holds it. Constants are shared, so have none."""
+    if not value.name and type(value) is Value and name.isidentifier():
+        value.name = name

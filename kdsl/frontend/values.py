@@ -1,0 +1,324 @@
+"""What an expression evaluates to: a Python object if it is known now, else one of these.
+
+A number that is known now is a Python number or a NumPy scalar, never a `Scalar`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from kdsl.frontend.context import Unreachable, Unroll, call, current, fail
+from kdsl.frontend.promotion import fits, spelt
+from kdsl.ir import ops
+from kdsl.ir.errors import CompileError, Fault
+from kdsl.ir.nodes import Const, Value, const
+from kdsl.ir.opkind import Effect, OpKind
+from kdsl.ir.types import BOOL, INT, WEAK_BOOL, Buffer, Type, type_of
+
+BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()
+_OTHERS = "lt le gt ge eq ne neg pos abs invert".split()
+
+
+class Dynamic:
+    """Something that only the compiled code will know."""
+
+    __slots__ = ()
+
+
+class Operand(Dynamic):
+    """In a macro, its operators emit code, as they do in a kernel."""
+
+    __slots__ = ()
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to it
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"{describe(self)} has no attribute `{name}` in a kernel")
+
+
+def _overload(name: str, function: Callable[..., Any], reflected: bool = False) -> None:
+    step = -1 if reflected else 1
+    setattr(Operand, f"__{name}__", lambda *operands: call(function, *operands[::step]))
+
+
+for _name in BINARY + _OTHERS:
+    _overload(_name, getattr(operator, f"__{_name}__"))
+for _name in BINARY:
+    _overload(f"r{_name}", getattr(operator, f"__{_name}__"), reflected=True)
+
+
+class Scalar(Operand):
+    """A number, or a vector of them."""
+
+    __slots__ = ("type", "value")
+
+    def __init__(self, value: Value, type: Type | None = None) -> None:
+        self.value = value
+        self.type: Type = type or value.type  # differs only for a Python bool
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.type.dtype
+
+    def __bool__(self) -> bool:
+        return bool(constant(self, "this condition"))
+
+    def __index__(self) -> int:
+        return operator.index(constant(self, "this integer"))
+
+    def __repr__(self) -> str:
+        return f"<run-time {spelt(self.type)}>"
+
+
+class Aggregate(Dynamic):
+    """A value made of others, which branches merge and loops carry part by part.
+
+    A frozen dataclass needs none of these methods. Attributes, subscripts, `len`, iteration and
+    operators are the class's own, and run as Python at trace time.
+    """
+
+    def parts(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, field.name) for field in dataclasses.fields(self))  # type: ignore[arg-type]
+
+    def rebuilt(self, parts: Sequence[Any]) -> Self:
+        return type(self)(*parts)
+
+    def with_item(self, key: Any, value: Any) -> Self:
+        """What the variable holds after `variable[key] = value`."""
+        fail(f"{describe(self)} does not support item assignment")
+
+    def with_attribute(self, name: str, value: Any) -> Self:
+        return dataclasses.replace(self, **{name: value})  # type: ignore[type-var]
+
+
+class Deferred(Dynamic):
+    """A value whose code is emitted where it is used, so it must not outlive its statement."""
+
+    def settled(self) -> Any:
+        raise NotImplementedError
+
+
+class ListDisplay(tuple[Any, ...]):
+    """A list, which a kernel can read but not change."""
+
+
+def retuple(model: tuple[Any, ...], items: Any) -> tuple[Any, ...]:
+    return getattr(model, "_make", type(model))(items)
+
+
+def settle(x: Any) -> Any:
+    if isinstance(x, tuple) and not is_static(x):
+        return retuple(x, [settle(item) for item in x])
+    return x.settled() if isinstance(x, Deferred) else x
+
+
+def is_static(x: Any) -> bool:
+    if isinstance(x, tuple):
+        return all(map(is_static, x))
+    if isinstance(x, slice):
+        return is_static((x.start, x.stop, x.step))
+    return not isinstance(x, Dynamic | Value)
+
+
+_NUMBERS = (Scalar, int, float, np.generic)
+
+
+def is_number(x: Any) -> bool:
+    return isinstance(x, _NUMBERS)
+
+
+def typeof(x: Any) -> Type:
+    """Of a number."""
+    if isinstance(x, Scalar):
+        return x.type
+    if not isinstance(x, _NUMBERS):
+        fail(f"expected a number, not {describe(x)}", "kernels compute with numbers and arrays")
+    return INT if isinstance(x, int) and not isinstance(x, bool) else type_of(x)
+
+
+def describe(x: Any) -> str:
+    if isinstance(x, Scalar | np.number | np.bool_) or type(x) in (bool, int, float):
+        words = spelt(x.type if isinstance(x, Scalar) else type_of(x))
+    elif isinstance(x, tuple):
+        words = f"{'list' if isinstance(x, ListDisplay) else 'tuple'} of {len(x)}"
+    elif x is None:
+        return "None"
+    elif hasattr(type(x), "description"):
+        words = x.description
+    else:
+        words = type(x).__name__
+    return f"{'an' if words[0] in 'aeioAEIO' else 'a'} {words}"
+
+
+def wrap(value: Value, weak: bool = False) -> Any:
+    """An IR value as a traced one. `weak` makes a bool a Python bool."""
+    t = value.type
+    if isinstance(t, Buffer):
+        return value
+    weak = weak and t is BOOL
+    if isinstance(value, Const) and t.lanes == 1:
+        return value.number if weak or t.weak else value.value
+    return Scalar(value, WEAK_BOOL if weak else t)
+
+
+def unwrap(x: Any, to: Type | None = None) -> Value:
+    """The IR value of a number, converted and splatted to `to`. A literal must fit."""
+    if isinstance(x, Value):
+        return x if to is None else unwrap(wrap(x), to)
+    source = typeof(x)
+    to = to or source
+    if to is WEAK_BOOL:
+        to = BOOL
+    if isinstance(x, Scalar):
+        value = x.value
+    elif source is to.element or (source.weak and (to.is_float or not source.is_float)):
+        return _literal(x, to)
+    else:
+        value = const(source, x)
+    if value.type.element is not to.element:
+        if to.is_bool:
+            value = emit(ops.ne, value, const(value.type, 0))
+        else:
+            value = emit(ops.convert, value, to=to.element)
+    if value.type.lanes == to.lanes:
+        return value
+    if value.type.lanes != 1:
+        fail(f"{describe(x)} cannot become a {spelt(to)}", "read one lane with `vector[i]`")
+    return emit(ops.splat, value, lanes=to.lanes)
+
+
+def _literal(x: Any, to: Type) -> Const:
+    if isinstance(x, int) and to.is_int and not fits(x, to):
+        wider = "np.uint64" if x >= 1 << 63 else "np.int64"
+        error = CompileError(
+            f"the integer {x} does not fit {spelt(to.element)}{', which has 64 bits' * to.weak}",
+            current().builder.at,
+            f"convert it, or its partner, to a type that holds it, such as {wider}",
+        )
+        if not to.weak:
+            raise error
+        current().doubts.append(error)  # its partner may yet turn out to be a uint64
+    return const(to, float(x) if to.is_float and isinstance(x, int) else x)
+
+
+def convert(x: Any, to: Type) -> Any:
+    """A number as another element type."""
+    source = typeof(x)
+    to = to.vector(max(to.lanes, source.lanes))
+    if to.element is WEAK_BOOL and to.lanes > 1:
+        to = to.strong
+    return x if source is to else wrap(unwrap(x, to), to.weak)
+
+
+def emit_all(kind: OpKind, *operands: Value, **attrs: Any) -> tuple[Value, ...]:
+    """Emit an op on IR values, or work it out if they are constants."""
+    context = current()
+    if kind.effect is Effect.PURE and kind.evaluate and operands:
+        for operand in operands:
+            if not isinstance(operand, Const):
+                break
+        else:
+            types = kind.result_types(*[x.type for x in operands], **attrs)
+            if len(types) == 1:
+                with np.errstate(all="ignore"):
+                    folded = kind.evaluate(types[0], *[x.value for x in operands], **attrs)  # type: ignore[attr-defined]
+                return (const(types[0], folded),)
+    context.emitted += 1
+    return context.builder.make(kind, operands, attrs)
+
+
+def emit(kind: OpKind, *operands: Value, **attrs: Any) -> Value:
+    return emit_all(kind, *operands, **attrs)[0]
+
+
+def check(ok: Any, error: type[BaseException], message: str, *values: Any) -> None:
+    """Raise at run time unless `ok`. `{0}`, `{1}` ... in the message stand for `values`."""
+    require(ok, Fault(error, message), *values)
+
+
+def require(ok: Any, fault: Fault, *values: Any) -> None:
+    if isinstance(ok, Scalar) or not ok:
+        emit_all(ops.check, unwrap(ok, BOOL), *map(unwrap, values), fault=fault)
+        if not isinstance(ok, Scalar):
+            raise Unreachable
+
+
+def try_unrolling(x: Any, most: int | None = None) -> None:
+    """Retrace, unrolled, a loop over a constant range, if that would help to make `x` constant."""
+    counters = current().counters
+    pending, seen, found = [x.value if isinstance(x, Scalar) else x], set(), None
+    while pending:
+        value = pending.pop()
+        if not isinstance(value, Value) or isinstance(value, Const) or value in seen:
+            continue
+        seen.add(value)
+        if value in counters:
+            (trips,) = counters[value]
+            if isinstance(trips, Scalar):
+                pending.append(trips.value)
+            elif most is None or trips <= most:
+                found = value
+            else:
+                return
+        elif value.op and value.op.effect is Effect.PURE and not value.op.regions:
+            pending += value.args
+        else:
+            return
+    if found:
+        raise Unroll(found)
+
+
+def constant(x: Any, what: str = "this value") -> Any:
+    """`x` as a compile-time value. Loops over constant ranges are unrolled if that makes it one."""
+    if isinstance(x, tuple) and not is_static(x):
+        return retuple(x, [constant(item, what) for item in x])
+    if not is_static(x):
+        try_unrolling(x)
+        fail(
+            f"{what} must be known at compile time, but is {describe(x)} known only at run time",
+            "use a literal, a global or a tuple argument; a number passed alone is not constant",
+        )
+    return x
+
+
+def same(a: Any, b: Any, depth: int = 4) -> bool:
+    """Whether two numbers are equal by their construction."""
+    if isinstance(a, Scalar) and isinstance(b, Scalar):
+        return a.type is b.type and _same_value(a.value, b.value, depth)
+    return type(a) is type(b) and not isinstance(a, Scalar) and repr(a) == repr(b)
+
+
+def _same_value(a: Value, b: Value, depth: int) -> bool:
+    if a is b:
+        return True
+    if not (depth and a.op and b.op and a.kind is b.kind and a.kind in _SHAPE_ARITHMETIC):
+        return False
+    return all(_same_value(x, y, depth - 1) for x, y in zip(a.args, b.args, strict=True))
+
+
+_SHAPE_ARITHMETIC = (ops.add, ops.sub, ops.mul, ops.min_, ops.max_)
+
+
+def natural(x: Any) -> Any:
+    """Note that an integer is never negative."""
+    if isinstance(x, Scalar):
+        current().naturals.add(x.value)
+    return x
+
+
+def is_natural(x: Any) -> bool:
+    return x.value in current().naturals if isinstance(x, Scalar) else x >= 0
+
+
+def as_index(x: Any, what: str = "an index") -> Any:
+    """An integer of any type as a Python one."""
+    if not is_number(x) or (t := typeof(x)).is_float or t.lanes > 1:
+        fail(f"{what} must be an integer, not {describe(x)}", "convert it with int(), or use //")
+    if t.bits == 64 and t.kind == "uint":
+        x = wrap(emit(ops.min_, unwrap(x), const(t, INT.limits[1])))  # huge, but not negative
+    converted = convert(x, INT)
+    return natural(converted) if not t.signed else converted
