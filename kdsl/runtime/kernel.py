@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import linecache
 import sys
 import types
 import weakref
@@ -62,6 +63,7 @@ class Kernel(Generic[P, R]):
     def __init__(self, source: Source) -> None:
         functools.update_wrapper(self, source.function, updated=())
         self.py_func: Callable[P, R] = source.function
+        self.is_elementwise = source.elementwise
         self._source = source
         self._specialisations = Specialisations(source)
         self._copies: dict[Settings, Kernel[P, R]] = {}
@@ -95,7 +97,7 @@ class Kernel(Generic[P, R]):
         return load("kdsl.runtime.pickling").reduce(self)
 
     def __repr__(self) -> str:
-        kind = "elementwise kernel" if self._source.elementwise else "kernel"
+        kind = "elementwise kernel" if self.is_elementwise else "kernel"
         return f"<{kind} {self.__qualname__}({', '.join(self._source.parameters.names)})>"
 
 
@@ -115,7 +117,11 @@ class _PythonPath:
         call = source.call(args, keywords)
         made = self.specialisations.get(call, self.specialisations.target)
         if made not in self.native and getattr(made.compiled, "native", False):
-            self._teach(made)
+            # Teaching costs a compilation. Wait for the second call, and if this one keeps being
+            # crowded out by others, for the fourth, the eighth and so on.
+            made.python_calls += 1
+            if made.python_calls > 1 and made.python_calls.bit_count() == 1:
+                self._teach(made)
         execution = made.compiled.execute(made.leaves(call))
         if execution.printed:
             sys.stdout.write(execution.printed)
@@ -143,6 +149,8 @@ def _decorate(function: Any, is_elementwise: bool, options: KernelOptions) -> An
     if not isinstance(plain, types.FunctionType):
         way_out = "options are keywords" if isinstance(plain, str) else "call it from a def"
         raise TypeError(f"a kernel is made from a def or a lambda, not {function!r}; {way_out}")
+    # Read the source now, so that editing its file before the first call does no harm.
+    linecache.getlines(plain.__code__.co_filename, plain.__globals__)
     return Kernel(Source(plain, is_elementwise, settings))
 
 

@@ -1,5 +1,6 @@
 """A kernel pickles as its function and options, never as code, so it compiles where it lands."""
 
+import contextlib
 import functools
 import io
 import linecache
@@ -10,6 +11,8 @@ from typing import Any
 
 import cloudpickle
 
+from kdsl.frontend.source import source_of
+from kdsl.ir.errors import CompileError
 from kdsl.runtime.kernel import Kernel
 from kdsl.runtime.specialise import Settings, Source
 
@@ -44,9 +47,9 @@ class _Pickler(cloudpickle.Pickler):
             source = value._source
             return _rebuild, (source.function, source.elementwise, source.settings)
         if isinstance(value, types.FunctionType) and not _is_importable(value):
-            file = value.__code__.co_filename
-            if text := "".join(linecache.getlines(file, value.__globals__)):
-                self.sources[file] = text
+            with contextlib.suppress(CompileError):  # it may never be traced
+                found = source_of(value)
+                self.sources[found.file] = "".join(found.lines)
         return super().reducer_override(value)
 
 

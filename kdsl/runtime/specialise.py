@@ -106,6 +106,7 @@ class Specialisation:
     traced: Traced
     compiled: Compiled
     placement: Any = None  # what a target that binds shapes was shown
+    python_calls: int = 0
 
     @property
     def elementwise(self) -> bool:
