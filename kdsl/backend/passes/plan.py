@@ -1,7 +1,7 @@
 """Decides whether a loop can be vectorised, and gathers what emitting it will need."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from kdsl.backend.passes.affine import Affine, Poly
 from kdsl.backend.passes.context import Context
@@ -150,7 +150,8 @@ class Plan:
             return None
         return step, found[1]
 
-    def vector_values(self) -> Iterator[Value]:
+    @cached_property
+    def vectors(self) -> set[Value]:
         """The varying values that will be held in vectors: addresses that step evenly are not."""
         pending = [
             x
@@ -181,10 +182,10 @@ class Plan:
         while pending:
             if (x := pending.pop()) in self.varying and x not in seen:
                 seen.add(x)
-                yield x
                 # A counter is made at the width that it is converted to.
                 if not (x.kind is ops.convert and x.args[0].type.is_int and self.stride(x.args[0])):
                     pending += sources.get(x, x.args)
+        return seen
 
 
 def _narrow_index(x: Value) -> Value | None:

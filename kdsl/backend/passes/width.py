@@ -1,13 +1,16 @@
 """Chooses a strip's lanes, from the body's types, critical path and register pressure."""
 
+from collections.abc import Sequence
+
 from kdsl.backend.passes.cost import cost, latency
+from kdsl.backend.passes.divergence import diverges
 from kdsl.backend.passes.plan import Plan
 from kdsl.backend.passes.recurrences import Cursor, InOrder
 from kdsl.backend.passes.reorder import PARTIALS
-from kdsl.backend.passes.rewrite import carried, defined_in, inside
+from kdsl.backend.passes.rewrite import carried, inside
 from kdsl.backend.target import Capabilities
 from kdsl.ir import ops
-from kdsl.ir.nodes import Op, Value
+from kdsl.ir.nodes import Const, Op, Region, Value
 
 _ISSUE_WIDTH = 3  # vector instructions a cycle
 _USUAL_REGISTERS, _MOST_REGISTERS = 4, 8  # that one value of a strip spans
@@ -16,7 +19,7 @@ _STRIP_SIZE = 640  # instructions, beyond which more copies only cost compile ti
 
 def register_lanes(plan: Plan) -> int:
     """How many of the loop's widest values one register holds."""
-    sizes = [x.type.bits for x in plan.vector_values() if not x.type.is_bool]
+    sizes = [x.type.bits for x in plan.vectors if not x.type.is_bool]
     lanes = plan.machine.vector_bits // max(sizes, default=8 if plan.machine.wide_vectors else 32)
     return _capped(plan, max(lanes, 2))
 
@@ -33,11 +36,11 @@ def strip_lanes(plan: Plan, lanes: int) -> int:
             op.kind in (ops.load, ops.store) and not plan.stride(op.args[1]) for op in code
         )
         serial = any(isinstance(group, InOrder) for group in plan.recurrences)
-        state = sum(len(group.positions) + 1 for group in plan.recurrences if group.varies)
         registers = 2 if irregular or serial else _USUAL_REGISTERS
         if any(isinstance(group, Cursor) for group in plan.recurrences):
             registers = _MOST_REGISTERS  # a compressing store has a fixed cost, best shared widely
-        registers = min(registers, machine.vector_registers * 3 // 4 // max(state, 1))
+        room = machine.vector_registers * 3 // 2 - _broadcasts(plan)
+        registers = min(registers, room // _pressure([plan.body], plan))
     registers = min(registers, _STRIP_SIZE // max(plan.size, 1))
     return _capped(plan, lanes * _power_of_two(registers))
 
@@ -48,19 +51,29 @@ def _to_hide_latency(loop: Op, plan: Plan) -> int:
     work = sum(cost(op, machine) for op in inside(loop) if not plan.varying.isdisjoint(op.results))
     wanted = -(-_critical_path(loop, machine) * _ISSUE_WIDTH // max(work, 1))
     # Spills cost little while the units are waiting anyway, so the registers are oversubscribed.
-    room = machine.vector_registers * 3 // 2 // _pressure(loop, plan)
+    held = _pressure(loop.regions, plan) + 2 * diverges(loop, plan.varying)  # mask, frozen value
+    room = machine.vector_registers * 3 // 2 // held
     return min(_power_of_two(2 * wanted - 1), room, _MOST_REGISTERS)
 
 
-def _pressure(loop: Op, plan: Plan) -> int:
-    """The most vectors that a trip holds at once, with its mask and the values frozen by it."""
-    own = defined_in(loop) & plan.varying
-    live = own.intersection(loop.regions[-1].results)
+def _pressure(regions: Sequence[Region], plan: Plan) -> int:
+    """The most vectors of its own that a trip holds at once."""
+    code = [op for region in regions for op in region.walk()]
+    own = plan.vectors.intersection([*regions[0].params, *(x for op in code for x in op.results)])
+    live = own.intersection(regions[-1].results)
     most = len(live)
-    for op in reversed(list(inside(loop))):
+    for op in reversed(code):
         live = live.difference(op.results) | own.intersection(op.args)
         most = max(most, len(live))
-    return most + 2
+    return max(most, 1)
+
+
+def _broadcasts(plan: Plan) -> int:
+    """How many run-time scalars are spread over a register each."""
+    operands = {
+        x for value in plan.vectors if value.op and value.op.kind.lanewise for x in value.args
+    }
+    return sum(x not in plan.varying and not isinstance(x, Const) for x in operands)
 
 
 def _critical_path(loop: Op, machine: Capabilities) -> int:
