@@ -1,5 +1,7 @@
 """What the emitter needs to know about a function before it starts."""
 
+from collections.abc import Iterable
+
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Op, Region, Value
 from kdsl.ir.types import Type
@@ -8,6 +10,7 @@ _STACK_BYTES_EACH, _STACK_BYTES_IN_ALL = 4096, 65536
 _ACCESSES = (ops.load, ops.store, ops.compress_store, ops.overlaps, ops.distance)
 # A loop of constant trips that does less work than this is charged to the loop around it.
 _UNPOLLED_WORK = 1 << 14
+_MOST_TERMS = 6
 
 
 def is_mask(x: Value) -> bool:
@@ -89,9 +92,32 @@ def brief_work(loop: Op, register_bits: int) -> int:
     return total if total < _UNPOLLED_WORK else 0
 
 
+def summands(x: Value) -> tuple[list[Value], int]:
+    """A 64-bit offset as a sum of values and a number, so that an address can absorb the parts."""
+    terms, constant, pending = [], 0, [x]
+    while pending:
+        match pending.pop():
+            case Const(number) if abs(number) < 1 << 24:
+                constant += number
+            case Value(ops.add, parts) if x.type.bits == 64 and len(terms + pending) < _MOST_TERMS:
+                pending += parts
+            case term:
+                terms.append(term)
+    return terms, constant
+
+
+def defined_in(regions: Iterable[Region]) -> set[Value]:
+    found: set[Value] = set()
+    for region in regions:
+        found.update(region.params)
+        for op in region.walk():
+            found.update(op.results, *(inner.params for inner in op.regions))
+    return found
+
+
 def free_values(region: Region) -> list[Value]:
     """What a region takes from around it, in order of first use."""
     regions = [region, *(inner for op in region.walk() for inner in op.regions)]
-    own = {x for r in regions for x in r.params} | {x for op in region.walk() for x in op.results}
+    own = defined_in([region])
     used = [x for op in region.walk() for x in op.args] + [x for r in regions for x in r.results]
     return [x for x in dict.fromkeys(used) if x not in own and not isinstance(x, Const)]

@@ -8,6 +8,7 @@ for each part; a positive status numbers a fault, whose values are there instead
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from kdsl.backend.targets.cpu import analysis
@@ -25,6 +26,7 @@ from kdsl.backend.targets.cpu.writer import (
     POINTER,
     VOID,
     WORD,
+    Gap,
     Module,
     Operand,
     Shape,
@@ -49,6 +51,12 @@ class Memory(NamedTuple):
     low: Operand  # its lowest byte
     high: Operand  # past its highest
     origin: Operand
+
+
+class _Loop(NamedTuple):
+    own: set[Value]
+    before: Gap
+    pointers: dict[tuple[Value, ...], Operand]  # by buffer and offsets, made in `before`
 
 
 class Site(NamedTuple):
@@ -99,6 +107,7 @@ class _Emitter:
         self.counts: dict[Value, Operand] = {}  # of masks, known from this region's stores
         self.fuel = long(FUEL)
         self.exit = w.block(WORD)
+        self.loop: _Loop | None = None  # the innermost
         self.way_out: Any = None  # where a `bail` goes, and what it takes along
 
     def kernel(self) -> None:
@@ -284,15 +293,38 @@ class _Emitter:
 
     def access(self, op: Op, t: Type, mask: Sequence[Value]) -> Access:
         w, (buffer, offset), unit = self.w, op.args[:2], op.args[0].type.unit
-        base, position = self.get(buffer), self.get(offset)
         shape = BYTE.vector(t.lanes) if t.is_bool else shape_of(t)
         active = self.get(mask[0]) if mask else None
         if offset.type.lanes > 1:
             fits = offset.type.bits < 32 + offset.type.signed
-            offsets = w.resize(position, 32 if fits else 64, offset.type.signed)
-            return Access(w, shape, base, unit, offsets=offsets, mask=active)
-        address = w.step(base, w.resize(position, 64, offset.type.signed), unit)
-        return Access(w, shape, address, unit, op.attrs.get("stride", 1) * unit, mask=active)
+            offsets = w.resize(self.get(offset), 32 if fits else 64, offset.type.signed)
+            return Access(w, shape, self.get(buffer), unit, offsets=offsets, mask=active)
+        stride = op.attrs.get("stride", 1) * unit
+        return Access(w, shape, self.address(buffer, offset), unit, stride, mask=active)
+
+    def address(self, buffer: Value, offset: Value) -> Operand:
+        """In a loop: a pointer worked out before it, an index that varies, and a displacement."""
+        w, unit, loop = self.w, buffer.type.unit, self.loop
+        terms, constant = analysis.summands(offset)
+        if not all(x in self.values or isinstance(x, Const) for x in terms):
+            terms, constant = [offset], 0  # they belong to the function that launched this one
+
+        def advanced(base: Operand, terms: Iterable[Value]) -> Operand:
+            indices = [w.resize(self.get(x), 64, x.type.signed) for x in terms]
+            return (
+                w.step(base, reduce(partial(w.binary, "add"), indices), unit) if indices else base
+            )
+
+        base = self.get(buffer)
+        if loop and buffer not in loop.own:
+            fixed = [x for x in terms if x not in loop.own]
+            terms = [x for x in terms if x in loop.own]
+            if (key := (buffer, *sorted(fixed, key=id))) not in loop.pointers:
+                with w.filling(loop.before):
+                    loop.pointers[key] = advanced(base, fixed)
+            base = loop.pointers[key]
+        base = advanced(base, terms)
+        return w.step(base, constant, unit) if constant else base
 
     def in_order(self, buffer: Value, x: Operand) -> Operand:
         """Between the buffer's byte order and the machine's."""
@@ -408,6 +440,7 @@ class _Emitter:
     def while_(self, op: Op) -> None:
         w, (test, body), mark = self.w, op.regions, self.heap_mark(op)
         head, onward, done = w.block(LONG, *self.shapes(test.params)), w.block(), w.block()
+        around, self.loop = self.loop, _Loop(analysis.defined_in(op.regions), w.gap(), {})
         w.jump(head, self.fuel, *self.carried(op.args, test.params))
         self.fuel, *parts = w.enter(head)
         self.bind(test.params, parts)
@@ -419,7 +452,7 @@ class _Emitter:
         self.end_trip(op, mark)
         w.jump(head, self.fuel, *self.carried(body.results, test.params))
         w.enter(done)
-        self.fuel = fuel
+        self.fuel, self.loop = fuel, around
         self.bind(op.results, parts)
 
     def for_(self, op: Op) -> None:
@@ -436,6 +469,7 @@ class _Emitter:
         head, done = w.block(first.shape, LONG, *shapes), w.block(LONG, *shapes)
         state = [self.fuel, *self.carried(op.args[1:], params)]
         some = w.compare("slt" if counter.type.signed else "ult", first, past)
+        around, self.loop = self.loop, _Loop(analysis.defined_in(op.regions), w.gap(), {})
         w.branch(some, w.edge(head, first, *state), w.edge(done, *state))
         count, self.fuel, *parts = w.enter(head)
         self.bind(body.params, [count, *parts])
@@ -443,14 +477,16 @@ class _Emitter:
         if op.attrs.get("bails"):
             self.way_out = done, parts
         self.region(body)
-        self.way_out = outer
+        self.way_out, self.loop = outer, around
         self.end_trip(op, mark)
         state = [self.fuel, *self.carried(yielded, params)]
         if not (isinstance(stop, Const) and not stop.number):
             onward = w.block()
             w.branch(self.get(stop), w.edge(done, *state), w.edge(onward))
             w.enter(onward)
-        following = w.binary("add nuw nsw" if counter.type.signed else "add nuw", count, 1)
+        # `expect` does nothing but hide the counter from LLVM's strength reduction, which would
+        # take half of the compile time to redo what `address` has done.
+        following = w.intrinsic("expect", w.binary("add", count, 1), past)
         more = w.compare("ne", following, past)
         w.branch(more, w.edge(head, following, *state), w.edge(done, *state))
         self.fuel, *parts = w.enter(done)

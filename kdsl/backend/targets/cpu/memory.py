@@ -69,14 +69,16 @@ class Access:
             self._ascending().store(self._flip(x))
         elif self.contiguous and not self.mask:
             w.store(x, self.base, align=self.unit)
-        elif self.contiguous and self.has_masked_form:
+        elif self.contiguous and w.machine.mask_registers:
             w.invoke(VOID, "@llvm.masked.store", x, self._aligned(), self._active())
+        elif self.contiguous:
+            self._store_some(x)
         elif self.has_masked_form and w.machine.mask_registers and (self.mask or self.offsets):
             addresses = w.step(self.base, self._offsets(), self.unit)
             aligned = f"{addresses.shape} align {self.unit} {addresses.name}"
             w.invoke(VOID, "@llvm.masked.scatter", x, aligned, self._active())
         elif self.mask or lanes > _MOST_UNROLLED_LANES:
-            self._store_by_lane(x)
+            self._each_lane(w.on_stack(x), storing=True)
         else:
             for lane in range(lanes):
                 offset = w.extract(self.offsets, lane) if self.offsets else self._distance(lane)
@@ -153,12 +155,16 @@ class Access:
         w.jump(done, w.load(self.shape, held, align=16))
         return w.enter(done)[0]
 
-    def _store_by_lane(self, x: Operand) -> None:
+    def _store_some(self, x: Operand) -> None:
+        """Even AVX's masked store is slow enough on AMD to be worth testing for all or none."""
+        assert self.mask
         w, done = self.w, self.w.block()
-        if self.contiguous and self.mask:
-            with w.unless(w.binary("xor", w.across("and", self.mask), -1)):
-                w.store(x, self.base)
-                w.jump(done)
-        self._each_lane(w.on_stack(x), storing=True)
+        with w.when(w.across("and", self.mask), then=done):
+            w.store(x, self.base)
+        with w.when(w.across("or", self.mask)):
+            if self.has_masked_form:
+                w.invoke(VOID, "@llvm.masked.store", x, self._aligned(), self._active())
+            else:
+                self._each_lane(w.on_stack(x), storing=True)
         w.jump(done)
         w.enter(done)

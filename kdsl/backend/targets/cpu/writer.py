@@ -87,6 +87,13 @@ class Phi:
         return f"  {self.value.name} = phi {self.value.shape} {', '.join(self.edges)}"
 
 
+class Gap(list["str | Phi | Gap"]):
+    """A place among the lines, which can be written into later."""
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self))
+
+
 class Block(NamedTuple):
     """A basic block with parameters."""
 
@@ -99,7 +106,7 @@ class Writer:
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.lines: list[str | Phi] = []
+        self.lines = Gap()
         self.slots: list[str] = []
         self.label = "start"  # of the block being written
         self.suffix = ""  # ends each instruction
@@ -121,6 +128,16 @@ class Writer:
         result = self.fresh(shape)
         self.do(f"{result.name} = {instruction}")
         return result
+
+    def gap(self) -> Gap:
+        self.lines.append(gap := Gap())
+        return gap
+
+    @contextmanager
+    def filling(self, gap: Gap) -> Iterator[None]:
+        lines, self.lines = self.lines, gap
+        yield
+        self.lines = lines
 
     # Values. An int stands for a constant of its partner's type.
 
@@ -233,10 +250,11 @@ class Writer:
         self.enter(onward)
 
     @contextmanager
-    def when(self, condition: Operand) -> Iterator[None]:
-        then, onward = self.block(), self.block()
-        self.branch(condition, self.edge(then), self.edge(onward))
-        self.enter(then)
+    def when(self, condition: Operand, then: Block | None = None) -> Iterator[None]:
+        """Conditional code, which goes on to `then` if that is given."""
+        inside, onward = self.block(), self.block()
+        self.branch(condition, self.edge(inside), self.edge(onward))
+        self.enter(inside)
         yield
-        self.jump(onward)
+        self.jump(then or onward)
         self.enter(onward)

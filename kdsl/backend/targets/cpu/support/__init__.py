@@ -23,8 +23,8 @@ FUEL = 1 << 20  # roughly in instructions, so a fraction of a millisecond
 INTERRUPTED = -1  # the status of a call that stopped because Python raised
 
 _EXPORTS = {
-    ("python",): ("kdsl_poll",),
-    ("tools",): ("kdsl_print", "kdsl_timed"),
+    ("python",): ("kdsl_poll", "kdsl_timed"),
+    ("print",): ("kdsl_print",),
     ("heap", "owners"): ("kdsl_allocate", "kdsl_release", "kdsl_owner", "kdsl_disown"),
     ("pool",): ("kdsl_launch", "kdsl_reset_pool"),
 }

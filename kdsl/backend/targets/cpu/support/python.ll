@@ -4,6 +4,10 @@ declare i32 @timespec_get(ptr, i32)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
+declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
+declare ptr @Py_BuildValue(ptr, ...)
+
+@result.and.ticks = private constant [3 x i8] c"NL\00"
 
 ; Called after every fraction of a millisecond's work; nonzero means stop.
 ; The first call releases the GIL. Retaking it beside a busy thread costs 5 ms, so that happens
@@ -47,4 +51,17 @@ release:
   %saved = call ptr @PyEval_SaveThread()
   store ptr %saved, ptr %thread.at
   ret i32 %stop
+}
+
+; timed(function, *arguments) gives the call's result, and how far the cycle counter moved.
+define ptr @kdsl_timed(ptr %self, ptr %args, i64 %count, ptr %keywords) #1 {
+  %function = load ptr, ptr %args
+  %rest = getelementptr ptr, ptr %args, i64 1
+  %fewer = sub i64 %count, 1
+  %before = call i64 $counter()
+  %result = call ptr @PyObject_Vectorcall(ptr %function, ptr %rest, i64 %fewer, ptr null)
+  %after = call i64 $counter()
+  %ticks = sub i64 %after, %before
+  %pair = call ptr (ptr, ...) @Py_BuildValue(ptr @result.and.ticks, ptr %result, i64 %ticks)
+  ret ptr %pair
 }
