@@ -232,7 +232,7 @@ class _Guard(py.Builtin):
 
     def watch(self, binding: Any) -> None:
         """Check that a global or a closure's variable is still as the tracer read it."""
-        owner = binding.owner if getattr(binding, "by_identity", False) else None
+        owner = binding.owner if binding.by_identity else None
         if isinstance(owner, CellType):
             found = self.load(POINTER, self.constant(owner), py.VALUE)
         elif type(owner) is dict:

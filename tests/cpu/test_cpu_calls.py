@@ -34,8 +34,8 @@ def natively(kernel, *args, **keywords):
 
 
 def warmed(kernel, *args, **keywords):
-    kernel(*args, **keywords)
-    kernel(*args, **keywords)
+    for _ in range(3):
+        kernel(*args, **keywords)
     return natively(kernel, *args, **keywords)
 
 
