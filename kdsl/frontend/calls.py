@@ -157,7 +157,7 @@ class Calls(Context):
             # A NumPy scalar follows the rule, whose maths is kdsl's own and never traps.
             if not any(isinstance(x, np.number) for x in args) or not all(map(_is_numeric, args)):
                 try:
-                    if not isinstance(result := self._run(function, args, keywords), complex):
+                    if not isinstance(result := self._run_now(function, args, keywords), complex):
                         return result
                 except (ArithmeticError, ValueError):
                     if not all(map(_is_numeric, args)):
@@ -194,14 +194,14 @@ class Calls(Context):
                     return specialised(conditions, meaning)
         known = is_static(args) and is_static(tuple(keywords.values()))
         if known and (_is_pure(function) or self.in_library()):
-            return self._run(function, args, keywords)
+            return self._run_now(function, args, keywords)
         name = _name_of(function)
         fail(
             f"`{name}` cannot be called in a kernel{' on run-time values' * _is_pure(function)}",
             _HINTS.get(name, "call it outside and pass the result in, or write it as a loop"),
         )
 
-    def _run(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def _run_now(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if _module_of(function) == "_operator":
             result = function(*args)
             keeps_list = type(result) is tuple and isinstance(args[0], ListDisplay)
