@@ -4,6 +4,7 @@ import contextlib
 import functools
 import io
 import linecache
+import marshal
 import pickle
 import sys
 import types
@@ -50,6 +51,8 @@ class _Pickler(cloudpickle.Pickler):
             with contextlib.suppress(CompileError):  # it may never be traced
                 found = source_of(value)
                 self.sources[found.file] = "".join(found.lines)
+        if isinstance(value, types.CodeType):  # cloudpickle would drop the name of its file
+            return marshal.loads, (marshal.dumps(value),)
         return super().reducer_override(value)
 
 

@@ -1,0 +1,156 @@
+"""The command line: its grammar, and its exit codes."""
+
+import argparse
+import os
+import re
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Any
+
+from kdsl.backend.targets import NAMES
+from kdsl.ir.errors import CompileError, MachineError
+from kdsl.ir.lazy import load
+
+_EPILOGUE = """\
+A kernel is FILE:NAME or MODULE:NAME. An argument is a number (3, 0.5, f16:0.3), a .npy file,
+or random data: f16[64], f32[8,128], i32[64]:1..1000. Write NAME=VALUE to pass it by keyword.
+
+examples:
+  kdsl run kernels.py:axpy 0.3 'f16[64]' 'f16[64]' --target pe --html report.html
+  kdsl compare kernels.py:axpy 0.3 'f32[256]' 'f32[256]'
+  kdsl accuracy kdsl.math:exp --reference numpy:exp --dtype bf16"""
+
+
+class UsageError(Exception):
+    """A command line that does not say what to do."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(formatter_class=formatter, allow_abbrev=False, **options)
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf$|nan$)")
+
+
+def _threads(word: str) -> int | str:
+    return int(word) if word.isdecimal() else word
+
+
+def _add_kernel(command: argparse.ArgumentParser, what: str = "KERNEL") -> None:
+    command.add_argument("kernel", metavar=what)
+    command.add_argument("arguments", metavar="ARG", nargs="*", default=[])
+    command.add_argument("--seed", type=int, default=0, help="of the random data (default 0)")
+    _add_options(command)
+
+
+def _add_options(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("kernel options (default: the decorator's)")
+    for flag, meaning in {
+        "--fuse": "round a multiply-add once",
+        "--reorder": "let float reductions take the documented order",
+        "--require-vector": "refuse a loop that stays scalar",
+    }.items():
+        group.add_argument(flag, action=argparse.BooleanOptionalAction, help=meaning)
+    group.add_argument("--threads", type=_threads, metavar="N", help="a count, or auto")
+
+
+def _add_target(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--target", choices=NAMES, metavar="T", help=", ".join(NAMES))
+    command.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a parameter of the target; --banks 8 is short for --set banks=8",
+    )
+
+
+def _add_reports(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--html", metavar="PAGE", help="write the report as a web page too")
+    command.add_argument("--json", action="store_true", help="print JSON in place of text")
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = _Parser(
+        prog="kdsl", description="Run, read and measure kdsl kernels.", epilog=_EPILOGUE
+    )
+    parser.add_argument("--version", action="version", version=f"kdsl {load('kdsl').__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str, epilogue: str | None = _EPILOGUE) -> Any:
+        return commands.add_parser(name, help=summary, description=summary, epilog=epilogue)
+
+    run = command("run", "run a kernel or a listing, and report cycles, rounding and advice")
+    _add_kernel(run, "KERNEL|LISTING")
+    _add_target(run)
+    run.add_argument("--save", metavar="OUT.npz", help="save the arrays and the result")
+    _add_reports(run)
+
+    show = command("show", "print a kernel's listing, its IR, or what each pass changed")
+    _add_kernel(show)
+    _add_target(show)
+    form = show.add_mutually_exclusive_group()
+    form.add_argument("--ir", action="store_true", help="the IR that the target is given")
+    form.add_argument("--passes", action="store_true", help="the traced IR, then each change")
+
+    compare = command("compare", "run a kernel on every target")
+    _add_kernel(compare)
+    compare.add_argument("--json", action="store_true", help="print JSON in place of text")
+
+    accuracy = command("accuracy", "sweep a function's inputs against a reference", None)
+    accuracy.add_argument("kernel", metavar="FUNCTION", help="FILE:NAME or MODULE:NAME")
+    accuracy.add_argument(
+        "--reference", required=True, metavar="MODULE:NAME", help="a function of float64 arrays"
+    )
+    accuracy.add_argument("--dtype", required=True, metavar="T", help="f16, bf16, f32 ...")
+    accuracy.add_argument(
+        "--domain",
+        nargs=2,
+        type=float,
+        action="append",
+        metavar=("LO", "HI"),
+        help="the inputs to sweep; once for each argument",
+    )
+    _add_options(accuracy)
+    _add_target(accuracy)
+    _add_reports(accuracy)
+
+    targets = command("targets", "list the targets, or describe one", None)
+    targets.add_argument("name", nargs="?", choices=NAMES, metavar="NAME", help=", ".join(NAMES))
+    return parser, commands.choices
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    parser, commands = _parsers()
+    if not words or words[0] not in commands:
+        return parser.parse_args(words)
+    command = commands[words[0]]
+    known = command._option_string_actions
+    rest, spelt = iter(words[1:]), []
+    for word in rest:
+        flag, equals, value = word.partition("=")
+        if "--set" in known and re.fullmatch(r"--\w[\w-]*", flag) and flag not in known:
+            word = f"--set={flag[2:]}={value if equals else next(rest, '')}"
+        spelt.append(word)
+    return command.parse_intermixed_args(spelt, argparse.Namespace(command=words[0]))
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Gives 0, 1 if the kernel is refused or faults, or 2 if the command line is wrong."""
+    options = _parse(sys.argv[1:] if words is None else words)
+    try:
+        getattr(load("kdsl.runtime.cli.commands"), options.command)(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `head`; Python would complain again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if os.environ.get("KDSL_TRACEBACK"):
+            raise
+        is_ours = isinstance(error, UsageError | CompileError | MachineError)
+        message = str(error) if is_ours else "".join(traceback.format_exception_only(error))
+        print(f"kdsl: error: {message.rstrip()}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError | TypeError) else 1
+    return 0

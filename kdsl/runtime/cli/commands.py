@@ -1,0 +1,315 @@
+"""The commands. Each takes the parsed command line."""
+
+import contextlib
+import dataclasses
+import difflib
+import inspect
+import os
+import re
+import stat
+import sys
+import tempfile
+import types
+import zipfile
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from kdsl.backend.target import Target
+from kdsl.backend.targets import NAMES, target
+from kdsl.ir.errors import CompileError, MachineError
+from kdsl.ir.lazy import load
+from kdsl.ir.nodes import Function
+from kdsl.ir.text import text as ir_text
+from kdsl.ir.types import ELEMENTS
+from kdsl.runtime.arguments import leaves_of
+from kdsl.runtime.cli import UsageError, words
+from kdsl.runtime.kernel import Kernel, KernelOptions, elementwise, kernel
+from kdsl.runtime.program import Program, assemble, listed_target
+from kdsl.runtime.report import data, page
+from kdsl.runtime.report.text import table
+from kdsl.runtime.report.view import View
+from kdsl.runtime.run import Run, flatten
+from kdsl.runtime.snapshot import snapshot
+
+_COLOURS = {
+    r"(?m)^(Loops|Rounding|Advice|Notes|Printed|Parameters|Types|Instructions|== .*)$": "bold",
+    r"<- .*|worst \S+ ulp|\b(assumed|scalar)\b": "yellow",
+    r"saves \S+ cycles?|\b(documented|vectorised)\b|(?m:^\+.*)": "green",
+    r"(?m)^-.*|refuses: .*": "red",
+    r"(//|\s# ).*": "dim",
+}
+
+
+def run(options: Namespace) -> None:
+    args, keywords = words.arguments(options.arguments, options.seed)
+    if _is_listing(options.kernel):
+        program = _assembled(options)
+        names = [p.name for p in program._compiled.interface.parameters if p.role == "argument"]
+        given = [leaf for _, leaf in leaves_of({str(i): x for i, x in enumerate(args)})]
+        named = dict(zip(names, given, strict=False)) | keywords
+        done = program.run(*args, **keywords)
+    else:
+        chosen = _kernel(options, args, keywords)
+        named = chosen._source.parameters.match(args, _without_out(chosen, keywords))
+        done = chosen.run(*args, **keywords)
+    _say(data.of_run(done) if options.json else str(done), plain=options.json)
+    if not options.json and (results := flatten(done.value)):
+        with np.printoptions(threshold=12, edgeitems=3, linewidth=100):
+            _say("\n" + "\n".join(f"{name} = {value!r}" for name, value in results.items()))
+    if options.save:
+        arrays = {name: x for name, x in named.items() if isinstance(x, np.ndarray)}
+        _save(options.save, arrays | flatten(done.value))
+    if options.html:
+        _write_page(options.html, View(done).title, page.of_run(done))
+
+
+def show(options: Namespace) -> None:
+    args, keywords = words.arguments(options.arguments, options.seed)
+    chosen = _kernel(options, args, keywords)
+    if options.passes:
+        for part in _passes(chosen, args, keywords):
+            _say(part)
+    else:
+        program = chosen.compile(*args, **keywords)
+        _say((program.ir if options.ir else program.listing).rstrip("\n"))
+
+
+def compare(options: Namespace) -> None:
+    args, keywords = words.arguments(options.arguments, options.seed)
+    chosen = _kernel(options, args, keywords)
+    sample = chosen._source.call(tuple(args), keywords)
+    chosen._source.trace(sample.signature, sample.outputs)  # a fault here is no target's refusal
+    results = [_compared(chosen, name, args, keywords) for name in NAMES if name != "reference"]
+    if options.json:
+        return _say(data.document({"kernel": chosen.__name__, "targets": results}), plain=True)
+    rows: list[tuple[Any, ...]] = [("target", "cycles", "an element", "largest error", "")]
+    for row in results:
+        if row["refusal"]:
+            rows.append((row["target"], f"refuses: {row['refusal']}"))
+            continue
+        share = "" if row["cycles_an_element"] is None else f"{row['cycles_an_element']:.3f}"
+        error = "" if row["max_ulp"] is None else f"{row['max_ulp']} ulp"
+        rows.append((row["target"], row["cycles"], share, error, "; ".join(row["notes"])))
+    return _say("\n".join(table(rows, "<>>><")))
+
+
+def accuracy(options: Namespace) -> None:
+    function, reference = words.function(options.kernel), words.function(options.reference)
+    dtype = words.element_type(options.dtype).dtype.type
+    if settings := _settings(options):
+        function = (function if isinstance(function, Kernel) else elementwise(function)).options(
+            **settings
+        )
+    domain: Any = options.domain and tuple(map(tuple, options.domain))
+    machine = _target(options, function._target(None) if isinstance(function, Kernel) else "cpu")
+    try:
+        sweep = load("kdsl.runtime.accuracy").accuracy(
+            function, reference, dtype, machine, domain[0] if len(domain or ()) == 1 else domain
+        )
+    except ValueError as error:
+        raise UsageError(error) from None
+    _say(data.document(sweep) if options.json else str(sweep), plain=options.json)
+    if options.html:
+        _write_page(options.html, options.kernel, page.of_sweep(sweep))
+
+
+def targets(options: Namespace) -> None:
+    if not options.name:
+        return _say("\n".join(table([(name, _summary(target(name))) for name in NAMES], "<<")))
+    machine = target(options.name)
+    fields = [field.name for field in dataclasses.fields(machine) if field.init]
+    flags = [(f"--{name.replace('_', '-')}", repr(getattr(machine, name))) for name in fields]
+    instructions = getattr(machine, "instructions", list)()
+    sources = Counter(row[-1] for row in instructions)
+    tally = ", ".join(f"{n} {source}" for source, n in sources.most_common())
+    sections = {
+        "Parameters": table(flags, "<<"),
+        "Types": [" ".join(str(t) for t in ELEMENTS if t in machine.capabilities.types)],
+        "Instructions": [*table(instructions, "<<<"), f"timings: {tally}"] if instructions else [],
+    }
+    parts = ["\n  ".join([name, *lines]) for name, lines in sections.items() if lines]
+    return _say("\n\n".join([f"{machine.name}: {_summary(machine)}", *parts]))
+
+
+def _summary(machine: Target) -> str:
+    own = vars(type(machine))["__doc__"] or ""
+    if own.startswith(f"{type(machine).__name__}("):  # written by `dataclass`
+        own = inspect.getdoc(sys.modules[type(machine).__module__]) or ""
+    return own.partition("\n")[0]
+
+
+def _say(text: str, plain: bool = False) -> None:
+    if plain or not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
+        return print(text)
+    painted = load("rich.text").Text(text)
+    for pattern, style in _COLOURS.items():
+        painted.highlight_regex(pattern, style)
+    return load("rich.console").Console(soft_wrap=True).print(painted)
+
+
+def _settings(options: Namespace) -> Any:
+    given = {name: getattr(options, name, None) for name in KernelOptions.__annotations__}
+    return {name: x for name, x in given.items() if x is not None and name != "target"}
+
+
+def _target(options: Namespace, default: str | Target) -> Target:
+    name = getattr(options, "target", None)
+    base = default if name in (None, getattr(default, "name", default)) else name
+    try:
+        return target(base, **words.parameters(getattr(options, "set", [])))
+    except (TypeError, ValueError) as error:
+        raise UsageError(error) from None
+
+
+def _kernel(options: Namespace, args: list[Any], keywords: dict[str, Any]) -> Kernel[Any, Any]:
+    """The named kernel with the flags' options, once its arguments are known to suit it."""
+    found = words.function(options.kernel)
+    if not isinstance(found, Kernel):
+        is_maths = getattr(found, "__module__", "").startswith("kdsl.")
+        if not isinstance(found, types.FunctionType) or is_maths:
+            raise UsageError(f"{options.kernel} is not a kernel; call it from one in a file")
+        found = kernel(found)
+    try:
+        machine = _target(options, found._source.settings.target)
+        found = found.options(target=machine, **_settings(options))
+        found._source.call(tuple(args), keywords)
+    except ValueError as error:
+        raise UsageError(error) from None
+    return found
+
+
+def _without_out(chosen: Kernel[Any, Any], keywords: dict[str, Any]) -> dict[str, Any]:
+    names = chosen._source.parameters.names
+    return {name: x for name, x in keywords.items() if name != "out" or name in names}
+
+
+def _is_listing(word: str) -> bool:
+    names_function = re.search(r":[^\W\d][\w.]*$", word) or word.endswith(".py")
+    return not names_function or (os.path.isfile(word) and not word.endswith(".py"))
+
+
+def _assembled(options: Namespace) -> Program:
+    if _settings(options):
+        raise UsageError("a listing is already compiled, so it takes no kernel options")
+    try:
+        raw = Path(options.kernel).read_bytes()
+        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        reason = getattr(error, "strerror", None) or "it is not text"
+        raise UsageError(
+            f"cannot read the listing {options.kernel}: {reason} (a kernel is FILE:NAME)"
+        ) from None
+    try:
+        listed = listed_target(text, options.target)
+        return assemble(text, _target(options, listed))
+    except CompileError as error:
+        if error.filename == "<listing>":
+            error.filename = options.kernel
+        raise
+    except ValueError as error:
+        raise UsageError(f"{error}, or give --target") from None
+
+
+def _passes(chosen: Kernel[Any, Any], args: list[Any], keywords: dict[str, Any]) -> Iterator[str]:
+    source = chosen._source
+    call = source.call(tuple(args), keywords)
+    traced = source.trace(call.signature, call.outputs)
+    stages = [("trace", ir_text(traced.function))]
+
+    def observe(name: str, function: Function) -> None:
+        stages.append((name, ir_text(function)))
+
+    leaves = call.leaves(traced.function.interface, traced.captured_arrays)
+    try:
+        chosen._target(None).compile(traced.function, source.settings.for_back_end(observe), leaves)
+    finally:  # the passes that led to a refusal are worth reading too
+        yield f"== trace\n{stages[0][1]}"
+        for (_, before), (name, after) in pairwise(stages):
+            changes = "\n".join(_changes(before.splitlines(), after.splitlines()))
+            yield f"== {name}\n{changes}\n" if changes else f"== {name}: no change\n"
+
+
+def _changes(before: list[str], after: list[str]) -> Iterator[str]:
+    """A diff in which lines that differ only in how values are numbered count as the same."""
+    old, new = ([re.sub(r"%\d+|\s+(?=#)", "", x) for x in side] for side in (before, after))
+    for group in difflib.SequenceMatcher(None, old, new, False).get_grouped_opcodes(1):
+        if group[0][1]:
+            yield "  ..."
+        for change, i, j, m, n in group:
+            if change != "equal":
+                yield from (f"- {line}" for line in before[i:j])
+            yield from (f"{' ' if change == 'equal' else '+'} {line}" for line in after[m:n])
+
+
+def _compared(
+    chosen: Kernel[Any, Any], name: str, args: list[Any], keywords: dict[str, Any]
+) -> dict[str, Any]:
+    row = dict.fromkeys(("target", "cycles", "cycles_an_element", "max_ulp", "refusal"))
+    row |= {"target": name, "notes": []}
+    own = chosen._target(None)
+
+    def attempt() -> Run:
+        values = [*args, *keywords.values()]
+        fresh = snapshot(values) or [x.copy() if isinstance(x, np.ndarray) else x for x in values]
+        by_name = dict(zip(keywords, fresh[len(args) :], strict=True))
+        return chosen.run(*fresh[: len(args)], target=own if own.name == name else name, **by_name)
+
+    try:
+        done = attempt()
+    except (CompileError, MachineError) as error:
+        where = f" ({error.at})" if isinstance(error, CompileError) and error.lineno else ""
+        return row | {"refusal": str(error).partition("\n")[0] + where}
+    if not done.lines:  # a real machine: its first run is cold
+        done = min(done, *(attempt() for _ in range(4)), key=lambda each: each.cycles)
+        row["notes"] = ["measured on this machine, best of 5"]
+    view = View(done)
+    errors = [output.max_ulp for output in view.float_outputs.values()]
+    if errors and not view.rounding.complete:
+        row["notes"] = [*row["notes"], "error of the first elements only"]
+    return row | {
+        "cycles": done.cycles,
+        "cycles_an_element": done.cycles / view.record.elements if view.record.elements else None,
+        "max_ulp": max(errors, default=None),
+    }
+
+
+def _save(file: str, arrays: dict[str, Any]) -> None:
+    """NumPy's format has no narrow floats, so those are saved as float32, which holds them all."""
+    with _replacing(file) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, value in arrays.items():
+            array = np.asarray(value)
+            if array.dtype.type.__module__ != "numpy":
+                array = array.astype(np.float32)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def _write_page(file: str, title: str, fragment: str) -> None:
+    with _replacing(file) as stream:
+        stream.write(page.standalone(title, fragment).encode())
+
+
+@contextlib.contextmanager
+def _replacing(file: str) -> Iterator[IO[bytes]]:
+    """A stream whose contents take the file's place only once they are whole."""
+    path = Path(os.path.realpath(file))
+    try:
+        if os.path.exists(file) and not os.path.isfile(file):  # a pipe or device is not replaced
+            with open(file, "wb") as stream:
+                yield stream
+            return
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".kdsl-") as folder:
+            draft = Path(folder, path.name)
+            with draft.open("wb") as stream:
+                yield stream
+            if path.exists():
+                draft.chmod(stat.S_IMODE(path.stat().st_mode))
+            draft.replace(path)
+    except OSError as error:
+        raise UsageError(f"cannot write {file}: {error.strerror or error}") from None

@@ -1,0 +1,50 @@
+"""Real arithmetic, to 256 bits, and the one rounding that ends it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from kdsl.ir import maths
+from kdsl.ir.lazy import load
+from kdsl.ir.opkind import OpKind
+from kdsl.ir.types import FloatFormat
+
+mp = load("mpmath").MPContext()
+mp.prec = 256
+Real = Any
+
+# Far outside every format. Beyond it a real is zero or infinite, so that exp(exp(x)) still ends.
+_EXPONENT_LIMIT = 20_000
+# The reals have one zero. These functions tell the two apart, so they see one just below it.
+_READ_SIGN_OF_ZERO = (maths.copysign, maths.atan2)
+_NEGATIVE_ZERO = -mp.ldexp(1, -2 * _EXPONENT_LIMIT)
+
+
+def real(number: Any, kind: OpKind | None = None) -> Real:
+    """A NumPy scalar as an operand of `kind`."""
+    value = number.item()
+    if not value and kind in _READ_SIGN_OF_ZERO and math.copysign(1, value) < 0:
+        return _NEGATIVE_ZERO
+    return mp.mpf(value)
+
+
+def evaluate(kind: OpKind, operands: Sequence[Real]) -> Real | None:
+    """The op's real result, or None where it has none: at a pole, or outside its domain."""
+    assert kind.exact
+    try:
+        result = kind.exact(mp, *operands)
+    except (ArithmeticError, ValueError):
+        return None
+    if not isinstance(result, mp.mpf) or result != result:
+        return None
+    if abs(result.exp) > _EXPONENT_LIMIT and result.man:
+        return mp.sign(result) * mp.inf if result.exp > 0 else mp.zero
+    return result
+
+
+def nearest(value: Real, format: FloatFormat) -> float:
+    """The nearest number with the format's spacing, ties to even; it may be past the largest."""
+    if not value or not mp.isfinite(value):
+        return float(value)
+    step = max(mp.frexp(value)[1] - 1, format.min_exponent) - format.fraction_bits
+    return math.copysign(float(mp.ldexp(mp.nint(mp.ldexp(value, -step)), step)), mp.sign(value))

@@ -1,0 +1,1 @@
+"""A run or a sweep as text, JSON or a page."""

@@ -1,0 +1,59 @@
+"""Reports as JSON, under the API's own field names."""
+
+import dataclasses
+import json
+import math
+from typing import Any
+
+import numpy as np
+
+from kdsl.runtime.report.view import View
+from kdsl.runtime.run import Run
+
+VERSION = 1
+ELEMENTS_LISTED = 4096  # a larger array is described, and `--save` has its contents
+
+
+def of_run(run: Run) -> str:
+    view = View(run)
+    target = view.compiled.target
+    return document(
+        {
+            "kernel": view.compiled.interface.name,
+            "target": {"name": target.name, "parameters": target},
+            "value": run.value,
+            "cycles": run.cycles,
+            "lines": run.lines,
+            "loops": view.compiled.loops,
+            "rounding": view.rounding,
+            "advice": run.advice,
+            "printed": run.printed,
+            "notes": view.notes,
+            "listing": run.listing,
+        }
+    )
+
+
+def document(fields: Any) -> str:
+    return json.dumps({"version": VERSION, **_plain(fields)}, indent=2, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        names = (field.name for field in dataclasses.fields(value))
+        return {name: _plain(getattr(value, name)) for name in names if not name.startswith("_")}
+    if hasattr(value, "_asdict"):
+        return _plain(value._asdict())
+    match value:
+        case dict():
+            return {str(key): _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case np.ndarray():
+            data = _plain(value.tolist()) if value.size <= ELEMENTS_LISTED else None
+            return {"dtype": value.dtype.name, "shape": list(value.shape), "data": data}
+        case np.generic():
+            return _plain(value.item())
+        case float() if not math.isfinite(value):
+            return str(value)  # JSON has no such numbers
+    return value if isinstance(value, str | int | float | None) else str(value)

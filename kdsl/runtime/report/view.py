@@ -1,0 +1,122 @@
+"""What every form of a run's report shows, before it is laid out."""
+
+import dataclasses
+import linecache
+import textwrap
+from collections import Counter
+from functools import cached_property
+from typing import NamedTuple
+
+from kdsl.backend.machine.tokens import LISTING
+from kdsl.backend.target import Line, Loop, Target
+from kdsl.frontend.source import source_of
+from kdsl.ir.types import Type, named
+from kdsl.runtime import rounding
+from kdsl.runtime.rounding import Output, Rounding
+from kdsl.runtime.run import Run
+
+EVENTS = {
+    "overflow": "overflowed",
+    "underflow": "underflowed",
+    "flush": "flushed to zero",
+    "nan": "gave NaN",
+    "pole": "gave infinity at a pole",
+    "comparison": "compared otherwise than real numbers would",
+}
+
+
+class SourceLine(NamedTuple):
+    number: int
+    text: str
+    cost: Line
+
+
+class View:
+    def __init__(self, run: Run) -> None:
+        self.run, self.record = run, run._record
+        self.compiled = self.record.compiled
+        self.notes = self.record.execution.notes
+        self.title = f"{self.compiled.interface.name} on {spelt(self.compiled.target)}"
+        self.stalls = sum((Counter(line.stalls) for line in run.lines.values()), Counter[str]())
+
+    def per_element(self, cycles: int) -> str:
+        """Cycles for each element of the largest array."""
+        if not self.record.elements or not cycles:
+            return ""
+        share = cycles / self.record.elements
+        return f"{share:.2f}" if 0.1 <= share < 1000 else f"{share:.{3 if share < 1 else 0}f}"
+
+    @cached_property
+    def source(self) -> list[SourceLine]:
+        """The kernel's definition, and any other line that took cycles."""
+        at, costs = self.compiled.interface.at, self.run.lines
+        if self.record.origin:
+            found = source_of(self.record.origin.source.function)
+            file, span = found.lines, range(found.node.lineno, (found.node.end_lineno or 0) + 1)
+        elif at.file == LISTING:  # written by hand, so it is its own source
+            file, span = self.run.listing.splitlines(), range(0)
+        else:
+            file, span = linecache.getlines(at.file), range(at.line, max(costs, default=0) + 1)
+        numbers = sorted({*(n for n in span if 0 < n <= len(file)), *costs})
+        texts = [file[n - 1].rstrip().expandtabs(4) if 0 < n <= len(file) else "" for n in numbers]
+        texts = textwrap.dedent("\n".join(texts)).split("\n")
+        rows = zip(numbers, texts, strict=False)
+        return [SourceLine(number, text, costs.get(number) or Line()) for number, text in rows]
+
+    @cached_property
+    def has_floats(self) -> bool:
+        if not self.record.origin:
+            return False
+        ops = self.record.origin.traced.function.body.walk()
+        types = (x.type for op in ops for x in (*op.args, *op.results))
+        return any(isinstance(t, Type) and t.is_float for t in types)
+
+    @cached_property
+    def rounding(self) -> Rounding:
+        """The run's own report if that has been worked out, or else one that is quick to get."""
+        if "rounding" in vars(self.run):
+            return self.run.rounding
+        quick = rounding.measure(self.record, rounding.QUICK_STEPS)
+        if quick.complete:
+            self.run.rounding = quick
+        return quick
+
+    @property
+    def float_outputs(self) -> dict[str, Output]:
+        outputs = self.rounding.outputs if self.has_floats else {}
+        return {name: output for name, output in outputs.items() if named(output.dtype).is_float}
+
+    @property
+    def remarks(self) -> list[tuple[int | None, str]]:
+        """What the rounding report says besides its outputs, each with its line if it has one."""
+        found: list[tuple[int | None, str]] = []
+        if fused := self.rounding.fused:
+            lines = f"line{'s' * (len(fused) > 1)} {', '.join(map(str, fused))}"
+            found.append((None, f"a multiply-add rounds once on {lines}"))
+        for line, events in self.rounding.events.items():
+            counts = (f"{count(n, 'operation')} {EVENTS[kind]}" for kind, n in events.items())
+            found.append((line, f"line {line}: {', '.join(counts)}"))
+        return found + [(None, note) for note in self.rounding.notes]
+
+
+def spelt(target: Target) -> str:
+    """Its name, with the parameters that are not its defaults."""
+    changed = [
+        f"{field.name}={getattr(target, field.name)!r}"
+        for field in dataclasses.fields(target)
+        if field.init and getattr(target, field.name) != getattr(type(target)(), field.name)
+    ]
+    return f"{target.name} ({', '.join(changed)})" if changed else target.name
+
+
+def verdict(loop: Loop) -> str:
+    how = f"vectorised, {loop.lanes} lanes" if loop.vectorised else "scalar"
+    return how + ", threaded" * loop.threaded + (f": {loop.reason}" if loop.reason else "")
+
+
+def causes(stalls: Counter[str]) -> str:
+    return ", ".join(f"{cause} {n:,}" for cause, n in Counter(stalls).most_common() if n)
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"

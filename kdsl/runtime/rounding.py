@@ -1,0 +1,180 @@
+"""The rounding report: a run's outputs against its formula in real arithmetic, rounded once."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kdsl.ir import ops
+from kdsl.ir.interface import ArrayResult, Static
+from kdsl.ir.memory import Memory
+from kdsl.ir.nodes import Function
+from kdsl.ir.types import Type, type_of
+from kdsl.runtime import reals
+from kdsl.runtime.paired import Inexact, OutOfSteps, PairedInterpreter
+from kdsl.runtime.run import Record, flatten
+from kdsl.runtime.snapshot import BYTES_KEPT, snapshot
+from kdsl.runtime.ulp import ulp
+
+# How much of a run is replayed, in interpreted ops: for `Run.rounding`, and for a display of it.
+STEPS = 10_000_000
+QUICK_STEPS = 600_000
+
+
+@dataclass(frozen=True)
+class Output:
+    """`exact` of its `size` elements are the real result rounded once."""
+
+    dtype: str
+    size: int
+    exact: int
+    max_ulp: float
+    histogram: dict[float, int]  # how many elements are each number of steps away
+
+
+@dataclass(frozen=True)
+class Rounding:
+    fused: list[int] = field(default_factory=list)
+    outputs: dict[str, Output] = field(default_factory=dict)
+    # By line: how often an op met "overflow", "underflow", "flush", "nan" or "pole", or made a
+    # "comparison" that real numbers would have decided the other way.
+    events: dict[int, Counter[str]] = field(default_factory=dict)
+    complete: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+def fused_lines(function: Function) -> list[int]:
+    return sorted({op.at.outermost.line for op in function.body.walk() if op.kind is ops.fma})
+
+
+def measure(record: Record, steps: int = STEPS) -> Rounding:
+    if not record.origin:
+        return Rounding(notes=["an assembled listing has no formula to compare with"])
+    function = record.origin.traced.function
+    fused = fused_lines(function)
+    if record.before is None or record.after is None:
+        note = f"not measured: a run keeps no copy of arrays that span over {BYTES_KEPT >> 20} MiB"
+        return Rounding(fused, notes=[note])
+    replay = _Replay(function, record, steps)
+    outputs = dict(replay.outputs(record.after))
+    events = dict(sorted(replay.interpreter.events.items()))
+    return Rounding(fused, outputs, events, replay.results is not None, list(replay.notes()))
+
+
+class _Replay:
+    """The traced source, interpreted on a copy of a run's inputs."""
+
+    def __init__(self, function: Function, record: Record, steps: int) -> None:
+        self.function, self.steps = function, steps
+        self.interpreter = PairedInterpreter(function, record.compiled.target.capabilities, steps)
+        self.results: list[Any] | None = None
+        self.stopped_by: BaseException | None = None
+        self.unlike: list[str] = []  # outputs for which the replay and the run differ
+        try:
+            self.results = self.interpreter.call(function, snapshot(record.before or ()) or ())
+        except OutOfSteps:
+            pass
+        except (IndexError, ValueError, AssertionError) as fault:
+            self.stopped_by = fault
+
+    def outputs(self, after: Sequence[Any]) -> Iterator[tuple[str, Output]]:
+        interface, interpreter = self.function.interface, self.interpreter
+        parameters = interface.parameters
+        results = [p for p in parameters if p.role == "output"]
+        names = dict(zip(results, _result_names(len(results)), strict=True))
+        for parameter, value, leaf in zip(
+            parameters, self.function.body.params, after, strict=False
+        ):
+            memory = interpreter.values[value]
+            if parameter in names or (isinstance(memory, Memory) and memory in interpreter.written):
+                offsets = np.fromiter(interpreter.written[memory], np.int64)
+                exact = self._exact(memory[offsets], memory.address + offsets * memory.unit)
+                actual = Memory(leaf, value.type.packed)[offsets]
+                name = names.get(parameter, parameter.name)
+                yield from self._compare(name, actual, memory[offsets], exact, leaf.size)
+        if self.results is not None and not interface.elementwise:
+            rounded = flatten(interface.result(map(interpreter.plain, self.results)))
+            reals_of = _scalar_reals(interface.returns, iter(self.results))
+            rows = zip(rounded.items(), reals_of, after[len(parameters) :], strict=True)
+            for (name, mine), real, theirs in rows:
+                flat = np.ravel(mine)
+                is_array = isinstance(mine, np.ndarray)
+                exact = self._exact(flat, _addresses(mine)) if is_array else [real]
+                if flat.size == np.size(theirs) and flat.dtype != object:
+                    yield from self._compare(name, np.ravel(theirs), flat, exact, flat.size)
+
+    def _exact(self, rounded: np.ndarray, addresses: np.ndarray) -> list[Any]:
+        return list(map(self.interpreter.exact_at, addresses.tolist(), rounded))
+
+    def _compare(
+        self, name: str, actual: np.ndarray, rounded: np.ndarray, exact: list[Any], size: int
+    ) -> Iterator[tuple[str, Output]]:
+        """From the elements that were written. The rest of `size` are as they were, so exact."""
+        t = type_of(actual)
+        actual, wanted = actual.astype(t.dtype), rounded.astype(t.dtype)
+        steps = np.zeros(actual.size, np.uint64)
+        agree = (actual == wanted) | ((actual != actual) & (wanted != wanted))
+        if t.format:
+            inexact = [i for i, real in enumerate(exact) if real is not None]
+            with np.errstate(all="ignore"):
+                wanted[inexact] = np.array([reals.nearest(exact[i], t.format) for i in inexact])
+            steps = ulp(actual, wanted)
+            if self.results is not None and not agree.all():
+                self.unlike.append(name)
+        if self.results is None:
+            # An element that the replay left as the run did has had its last store.
+            steps = steps[agree]
+            size = steps.size
+        counts = Counter(steps.tolist()) + Counter({0: size - steps.size})
+        if size or self.results is not None:
+            histogram = {_whole(away): counts[away] for away in sorted(counts)}
+            yield name, Output(t.name, size, counts[0], max(histogram, default=0), histogram)
+
+    def notes(self) -> Iterator[str]:
+        if self.stopped_by:
+            yield f"the replay rounded otherwise than the run, and stopped at: {self.stopped_by}"
+        elif self.results is None:
+            further = "Run.rounding goes further" if self.steps < STEPS else "try smaller arrays"
+            yield (
+                f"only the first {self.steps:,} operations were replayed, so this covers the "
+                f"elements that were finished by then; {further}"
+            )
+        if self.unlike:
+            yield (
+                f"events come from a replay in source order, whose {', '.join(self.unlike)} "
+                "differs from the run's; the distances are the run's own"
+            )
+        for line, name in sorted(self.interpreter.opaque):
+            yield f"line {line}: {name} has no real meaning, so its result is taken as exact"
+
+
+def _result_names(count: int) -> list[str]:
+    return ["return"] if count == 1 else [f"return[{i}]" for i in range(count)]
+
+
+def _scalar_reals(returns: Any, raw: Iterator[Any]) -> Iterator[Any]:
+    """For each array and number in the result, its real value if it is an inexact scalar."""
+    match returns:
+        case Type():
+            value = next(raw)
+            yield value.exact if type(value) is Inexact else None
+        case ArrayResult(ndim):
+            for _ in range(2 + 2 * ndim):
+                next(raw)
+            yield None
+        case Static(value):
+            yield from (None for _ in flatten(value))
+        case _:
+            for part in returns:
+                yield from _scalar_reals(part, raw)
+
+
+def _addresses(array: np.ndarray) -> np.ndarray:
+    steps = zip(np.indices(array.shape, sparse=True), array.strides, strict=True)
+    return np.ravel(sum((index * stride for index, stride in steps), np.int64(array.ctypes.data)))
+
+
+def _whole(steps: float) -> float:
+    return int(steps) if np.isfinite(steps) else float("inf")
