@@ -240,7 +240,6 @@ class _Guard(py.Builtin):
         else:
             self.ask(_remembering(None, lambda _: binding.holds()), self.constant(None))
             return
-        # An absent name is as good an answer as any: it is how a built-in shows through.
         found = self.select(self.compare("eq", found, NULL), self.constant(_ABSENT), found)
         self.recognise(found, lambda _: binding.holds())
 

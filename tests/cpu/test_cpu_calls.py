@@ -89,8 +89,9 @@ def test_globals_and_cells_count_as_they_are_at_each_call(monkeypatch):
     assert amplify(-1.0) == 7
     monkeypatch.setitem(globals(), "GAIN", float("2"))  # equal, but another object
     assert warmed(amplify, -1.0) == 7
-    monkeypatch.setitem(globals(), "abs", lambda x: x)
-    assert amplify(-1.0) == 3
+    monkeypatch.delitem(globals(), "GAIN")
+    with pytest.raises(kdsl.CompileError, match="GAIN"):
+        amplify(-1.0)
 
 
 def test_elementwise_calls_stay_native():
@@ -99,7 +100,7 @@ def test_elementwise_calls_stay_native():
         return x - y
 
     a = np.arange(24.0).reshape(2, 3, 4)
-    assert_same(warmed(difference, a, a * 3), -2 * a)
+    assert_same(warmed(difference, a, a * 3), a - a * 3)
     assert_same(warmed(difference, a.ravel()[::2], 1), a.ravel()[::2] - 1)
     assert_same(warmed(difference, np.float32(3), 1), np.float32(2))
     assert_same(difference(a, a[0]), a - a[0])

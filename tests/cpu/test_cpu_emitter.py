@@ -14,7 +14,7 @@ from kdsl.ir.interpret import Interpreter
 
 HOST = kdsl.target("cpu")
 OLDER = ["x86-64", "x86-64-v2"] if HOST.machine.family == "x86_64" else []
-VARIANTS = [(None, 1), (None, 4), (None, 64), *((name, 32) for name in OLDER)]
+VARIANTS = [(None, 1), (None, 4), (None, 32), *zip(OLDER, (8, 16))]
 
 
 def fenced(arrays):

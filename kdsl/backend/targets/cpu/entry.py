@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from kdsl.backend.targets.cpu import cpython as py
-from kdsl.backend.targets.cpu.emit import ALLOCATED, Translation
+from kdsl.backend.targets.cpu.emit import Translation
 from kdsl.backend.targets.cpu.lanes import shape_of
+from kdsl.backend.targets.cpu.operations import ALLOCATED
 from kdsl.backend.targets.cpu.support import CONTEXT, field
 from kdsl.backend.targets.cpu.writer import (
     BYTE,

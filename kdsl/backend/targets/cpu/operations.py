@@ -1,0 +1,268 @@
+"""What each value of the IR is in LLVM, and the ops that neither branch nor fault."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+from kdsl.backend.targets.cpu import analysis
+from kdsl.backend.targets.cpu.arithmetic import ARITHMETIC, LOGIC
+from kdsl.backend.targets.cpu.compress import compress
+from kdsl.backend.targets.cpu.lanes import Lanes, literal, shape_of
+from kdsl.backend.targets.cpu.memory import Access
+from kdsl.backend.targets.cpu.writer import (
+    BIT,
+    BYTE,
+    LONG,
+    POINTER,
+    Gap,
+    Operand,
+    Shape,
+    long,
+    number,
+)
+from kdsl.ir import ops
+from kdsl.ir.nodes import Const, Op, Value
+from kdsl.ir.opkind import OpKind
+from kdsl.ir.types import Buffer, Type, integer
+
+# A buffer's origin is a parameter's number, or one of these.
+ALLOCATED, CONSTANT = -1, -2
+
+
+class Memory(NamedTuple):
+    """The parts of a buffer."""
+
+    base: Operand
+    low: Operand  # its lowest byte
+    high: Operand  # past its highest
+    origin: Operand
+
+
+class Loop(NamedTuple):
+    own: set[Value]
+    before: Gap
+    pointers: dict[tuple[Value, ...], Operand]  # by buffer and offsets, made in `before`
+
+
+class Operations:
+    """Each op's method gives its result, if it has one."""
+
+    def __init__(self, w: Lanes, mask_widths: dict[Value, int]) -> None:
+        self.w, self.mask_widths = w, mask_widths
+        self.values: dict[Value, Sequence[Operand]] = {}  # a parameter's extents and strides too
+        self.counts: dict[Value, Operand] = {}  # of masks, known from this region's stores
+        self.loop: Loop | None = None  # the innermost
+
+    def get(self, x: Value) -> Operand:
+        if not isinstance(x, Const):
+            return self.values[x][0]
+        if x.type.is_bool:
+            lanes = x.value.tolist() if x.number is None else None
+            return number(shape_of(x.type), [*map(int, lanes)] if lanes else int(x.number))
+        return literal(shape_of(x.type), x.value)
+
+    def memory(self, buffer: Value) -> Memory:
+        return Memory(*self.values[buffer][: len(Memory._fields)])
+
+    def mask_width(self, x: Value) -> int:
+        return 1 if self.w.machine.mask_registers else self.mask_widths.get(x, 32)
+
+    def shapes(self, values: Iterable[Value]) -> list[Shape]:
+        found = []
+        for x in values:
+            if isinstance(x.type, Buffer):
+                found += [POINTER, POINTER, POINTER, LONG]
+            else:
+                shape = shape_of(x.type)
+                found.append(shape.integer(self.mask_width(x)) if analysis.is_mask(x) else shape)
+        return found
+
+    def carried(self, values: Sequence[Value], into: Sequence[Value] = ()) -> list[Operand]:
+        """The parts of values, in the form that the values they become must have."""
+        parts: list[Operand] = []
+        for x, becomes in zip(values, into or values, strict=True):
+            if isinstance(x.type, Buffer):
+                parts += self.memory(x)
+            elif analysis.is_mask(x):
+                parts.append(self.w.mask(self.get(x), self.mask_width(becomes)))
+            else:
+                parts.append(self.get(x))
+        return parts
+
+    def bind(self, values: Iterable[Value], parts: Iterable[Operand]) -> None:
+        supply = iter(parts)
+        for x in values:
+            self.values[x] = [next(supply) for _ in self.shapes([x])]
+
+    # Arithmetic and lanes.
+
+    def lanewise(self, op: Op) -> Operand:
+        w, t, operands = self.w, op.args[0].type, [self.get(x) for x in op.args]
+        if t.is_bool and op.kind in LOGIC:
+            width = self.mask_width(op.result)
+            return LOGIC[op.kind](w, *(w.mask(x, width) for x in operands))
+        if t.is_bool:  # a conversion or a bitcast
+            to = op.result.type
+            if to.is_bool:
+                return operands[0]
+            t = integer(min(to.bits, 32) if to.is_float else to.bits).vector(t.lanes)
+            operands = [w.ones(operands[0], t.bits)]
+        return ARITHMETIC[op.kind](w, t, *operands, **op.attrs)
+
+    def select(self, op: Op) -> Operand | list[Operand]:
+        w, (condition, x, y), t = self.w, op.args, op.result.type
+        mask = self.get(condition)
+        if isinstance(t, Buffer):
+            return [w.select(mask, *arms) for arms in zip(*map(self.memory, (x, y)), strict=True)]
+        if t.is_bool:
+            return self.lanewise(op)
+        if t.is_int and t.lanes > 1 and not w.machine.mask_registers:
+            # LLVM cannot tell that a mask from another block fills its lanes, and would blend.
+            match x:
+                case Value(ops.add, (base, Const(1))) if base is y:
+                    return w.binary("sub", self.get(y), w.mask(mask, t.bits))
+                case _ if isinstance(y, Const) and y.number == 0:
+                    return w.binary("and", self.get(x), w.mask(mask, t.bits))
+        return w.blend(mask, self.get(x), self.get(y))
+
+    def splat(self, op: Op) -> Operand:
+        x = self.get(op.args[0])
+        if x.shape == BIT:
+            x = self.w.resize(x, self.mask_width(op.result))
+        return self.w.splat(x, op.result.type.lanes)
+
+    def extract(self, op: Op) -> Operand:
+        w, (vector, lane) = self.w, map(self.get, op.args)
+        x = w.extract(vector, self.wrapped(lane, op.args[1].type, vector.shape.lanes))
+        return w.predicate(x) if op.result.type.is_bool else x
+
+    def wrapped(self, lane: Operand, t: Type, lanes: int) -> Operand:
+        return self.w.binary("and", self.w.resize(lane, 32, t.signed), lanes - 1)
+
+    def shuffle(self, op: Op) -> Operand:
+        w, vectors = self.w, [self.get(x) for x in op.args]
+        if not op.result.type.is_bool:
+            return w.shuffle(vectors[0], op.attrs["pattern"], *vectors[1:])
+        first, *rest = (w.mask(x, self.mask_width(op.result)) for x in vectors)
+        picked = w.shuffle(first, op.attrs["pattern"], *rest)
+        return w.predicate(picked) if picked.shape.lanes == 1 else picked
+
+    def permute(self, op: Op) -> Operand:
+        w, (vector, lanes) = self.w, map(self.get, op.args)
+        vector = w.resize(vector, 8) if vector.shape.bits == 1 else vector
+        held, size = w.on_stack(vector), vector.shape.bits // 8
+        picks = self.wrapped(lanes, op.args[1].type, vector.shape.lanes)
+        return w.gather(vector.shape.vector(lanes.shape.lanes), held, picks, size)
+
+    def reduce(self, op: Op) -> Operand:
+        w, x, by, t = self.w, self.get(op.args[0]), op.attrs["by"], op.args[0].type
+        if t.is_bool:
+            opcode = "or" if by in (ops.or_, ops.max_) else "xor" if by is ops.xor else "and"
+            return w.across(opcode, x) if t.lanes > 1 else x
+        while half := x.shape.lanes // 2:
+            x = ARITHMETIC[by](w, t.vector(half), *w.split(x, half))
+        return x
+
+    def count(self, op: Op) -> Operand:
+        total = self.counts.get(op.args[0]) or self.w.count(self.get(op.args[0]))
+        return self.w.resize(total, op.result.type.bits)
+
+    def reinterpret(self, op: Op) -> Operand:
+        return self.w.bitcast(self.get(op.args[0]), shape_of(op.result.type))
+
+    # Memory.
+
+    def access(self, op: Op, t: Type, mask: Sequence[Value]) -> Access:
+        w, (buffer, offset), unit = self.w, op.args[:2], op.args[0].type.unit
+        shape = BYTE.vector(t.lanes) if t.is_bool else shape_of(t)
+        active = self.get(mask[0]) if mask else None
+        if offset.type.lanes > 1:
+            fits = offset.type.bits < 32 + offset.type.signed
+            offsets = w.resize(self.get(offset), 32 if fits else 64, offset.type.signed)
+            return Access(w, shape, self.get(buffer), unit, offsets=offsets, mask=active)
+        stride = op.attrs.get("stride", 1) * unit
+        return Access(w, shape, self.address(buffer, offset), unit, stride, mask=active)
+
+    def address(self, buffer: Value, offset: Value) -> Operand:
+        """In a loop: a pointer worked out before it, an index that varies, and a displacement."""
+        w, unit, loop = self.w, buffer.type.unit, self.loop
+        terms, constant = analysis.summands(offset)
+        if not all(x in self.values or isinstance(x, Const) for x in terms):
+            terms, constant = [offset], 0  # they belong to the function that launched this one
+
+        def advanced(base: Operand, terms: Iterable[Value]) -> Operand:
+            indices = [w.resize(self.get(x), 64, x.type.signed) for x in terms]
+            return (
+                w.step(base, reduce(partial(w.binary, "add"), indices), unit) if indices else base
+            )
+
+        base = self.get(buffer)
+        if loop and buffer not in loop.own:
+            fixed = [x for x in terms if x not in loop.own]
+            terms = [x for x in terms if x in loop.own]
+            if (key := (buffer, *sorted(fixed, key=id))) not in loop.pointers:
+                with w.filling(loop.before):
+                    loop.pointers[key] = advanced(base, fixed)
+            base = loop.pointers[key]
+        base = advanced(base, terms)
+        return w.step(base, constant, unit) if constant else base
+
+    def in_order(self, buffer: Value, x: Operand) -> Operand:
+        """Between the buffer's byte order and the machine's."""
+        if not buffer.type.swapped or x.shape.bits == 8:
+            return x
+        swapped = self.w.intrinsic("bswap", self.w.bitcast(x, x.shape.integer()))
+        return self.w.bitcast(swapped, x.shape)
+
+    def load(self, op: Op) -> Operand:
+        x = self.in_order(op.args[0], self.access(op, op.result.type, op.args[2:]).load())
+        return self.w.compare("ne", x, 0) if op.result.type.is_bool else x
+
+    def store(self, op: Op) -> None:
+        w, t, x = self.w, op.args[2].type, self.get(op.args[2])
+        x = w.ones(x, 8) if t.is_bool else self.in_order(op.args[0], x)
+        access = self.access(op, t, op.args[3:])
+        if op.kind is ops.compress_store and t.lanes > 1:
+            self.counts[op.args[3]] = compress(w, access.base, x, self.get(op.args[3]))
+        else:
+            access.store(x)
+
+    def table(self, op: Op) -> Memory:
+        data = op.attrs["data"].tobytes()
+        base = self.w.module.data(data)
+        return Memory(base, base, self.w.step(base, len(data)), long(CONSTANT))
+
+    def dimension(self, op: Op) -> Operand:
+        dimensions = self.values[op.args[0]][len(Memory._fields) :]
+        return dimensions[op.attrs["axis"] + len(dimensions) // 2 * (op.kind is ops.stride)]
+
+    def overlaps(self, op: Op) -> Operand:
+        w, (a, b) = self.w, map(self.memory, op.args)
+        return w.binary("and", w.compare("ult", a.low, b.high), w.compare("ult", b.low, a.high))
+
+    def distance(self, op: Op) -> Operand:
+        a, b = (self.w.cast("ptrtoint", self.get(x), LONG) for x in op.args)
+        return self.w.binary("sub", a, b)
+
+
+# Any other op is lanewise.
+OPERATIONS: dict[OpKind, Callable[..., Any]] = {
+    ops.select: Operations.select,
+    ops.splat: Operations.splat,
+    ops.extract: Operations.extract,
+    ops.shuffle: Operations.shuffle,
+    ops.permute: Operations.permute,
+    ops.reinterpret: Operations.reinterpret,
+    ops.reduce: Operations.reduce,
+    ops.count: Operations.count,
+    ops.load: Operations.load,
+    ops.store: Operations.store,
+    ops.compress_store: Operations.store,
+    ops.table: Operations.table,
+    ops.extent: Operations.dimension,
+    ops.stride: Operations.dimension,
+    ops.overlaps: Operations.overlaps,
+    ops.distance: Operations.distance,
+}
