@@ -79,7 +79,7 @@ def mulhi_by_halves(x: Number, y: Number) -> Number:
 
 @expands(ops.power, constant=(1,), priority=1)
 def power_by_constant(x: Number, n: Number) -> Number:
-    digits = tuple(bin(int(n) % (1 << type_of(x).bits))[2:])
+    digits = tuple(bin(n.item() % (1 << type_of(x).bits))[2:])
     result = x if n else x & 0 | 1
     for digit in digits[1:]:
         result = result * result * x if digit == "1" else result * result
@@ -126,7 +126,7 @@ def divide_by_constant(x: Number, y: Number, op: OpKind) -> Number:
     t = type_of(x)
     if not t.is_int:
         return NotImplemented
-    d = int(y)
+    d = y.item()
     if d == 0:
         return x & 0
     if d > 0 and d & d - 1 == 0:

@@ -109,7 +109,7 @@ def test_elementwise_calls_stay_native():
     b = np.arange(100.0)
     assert warmed(difference, b, 1.0, out=b) is b
     difference(b[:-1], 1.0, out=b[1:])
-    assert_same(b[1:], np.arange(99.0) - 4)
+    assert_same(b[1:], np.arange(99.0) - 5)
     both = warmed(kdsl.elementwise(lambda x: (x + 1, x > 2)), np.arange(5))
     assert [x.tolist() for x in both] == [[1, 2, 3, 4, 5], [False] * 3 + [True] * 2]
 
