@@ -34,6 +34,7 @@ from kdsl.ir.nodes import Value
 from kdsl.ir.types import INT, ArrayType, Type, type_of
 
 Shape = tuple[Any, ...]  # Python integers, known now or at run time
+Put = Callable[["View", Sequence[Any], Any], Any]  # stores a number at an index
 
 
 class Walk(NamedTuple):
@@ -296,10 +297,10 @@ def specialised(conditions: Sequence[Any], trace: Callable[[], Any]) -> Any:
     return branch(all_of(unknown.values()), usual, trace, cold=True)
 
 
-def fill(target: View, source: Lazy) -> None:
+def fill(target: View, source: Lazy, put: Put = View.write) -> None:
     """One loop nest, between arrays of one shape that do not overlap harmfully."""
     specialised(
-        source.unbroadcast, lambda: nest(target.shape, lambda i: target.write(i, source.read(i)))
+        source.unbroadcast, lambda: nest(target.shape, lambda i: put(target, i, source.read(i)))
     )
 
 
@@ -320,18 +321,21 @@ def assign(target: View, value: Any) -> None:
     message = "could not broadcast input array from shape {} into shape {}"
     shapes = spell_shapes(value.shape, target.shape)
     check(suits, ValueError, message.format(*shapes), *value.shape, *target.shape)
-    source = stretch(value, target.shape)
+    return transfer(target, stretch(value, target.shape))
 
+
+def transfer(target: View, source: Lazy, put: Put = View.write) -> None:
+    """As `fill`, but through a copy if the target's memory may be read after it is written."""
     hazards = [_hazard(target, view, aligned=True) for view in source.aligned]
     hazards += [_hazard(target, view, aligned=False) for view in source.scattered]
     safe = all_of(call(operator.not_, hazard) for hazard in hazards)
-    shares = any(view.buffer is target.buffer for view in source.aligned + source.scattered)
-
-    def through_a_copy() -> None:
-        fill(target, lazy(copy(source, target.type)))
-
-    attrs = {} if shares else {"cold": True}
-    return branch(safe, lambda: fill(target, source), through_a_copy, **attrs)
+    likely = any(view.buffer is target.buffer for view in source.aligned + source.scattered)
+    branch(
+        safe,
+        lambda: fill(target, source, put),
+        lambda: fill(target, lazy(copy(source)), put),
+        **({} if likely else {"cold": True}),
+    )
 
 
 def _hazard(target: View, read: View, aligned: bool) -> Any:

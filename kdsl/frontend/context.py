@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from kdsl.ir.builder import Builder
 from kdsl.ir.errors import CompileError, Position
 from kdsl.ir.nodes import Region, Value
+from kdsl.ir.types import ArrayType
 
 ACTIVE: ContextVar[Any] = ContextVar("trace", default=None)
 current: Callable[[], Context] = ACTIVE.get
@@ -42,7 +43,7 @@ class Context:
     def __init__(self, at: Position) -> None:
         self.builder = Builder(at)
         self.prologue = Region()  # runs first, whenever its ops are emitted
-        self.buffers: list[Value] = []  # the parameters that are arrays
+        self.buffers: dict[Value, ArrayType] = {}  # the parameters that are arrays
         self.loops: dict[Position, None] = {}
         self.naturals: set[Value] = set()  # known not to be negative
         self.assumed: set[Value] = set()  # true in the region being traced

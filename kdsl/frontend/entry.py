@@ -122,7 +122,7 @@ class _Kernel:
         self.parameters[value] = Parameter(name, entry, role)
         if not is_array:
             return wrap(value, entry.weak)
-        tracer.buffers.append(value)
+        tracer.buffers[value] = entry
         with tracer.builder.inside(tracer.prologue):
             return parameter_view(value, entry)
 

@@ -195,7 +195,7 @@ class Place:
         if self.part is not None:
             return self.part.read(()) if self.is_element else self.part
         if _is_mask(self.key):
-            return call(load("kdsl.library.arrays").select_where, self.array, self.key)
+            return call(load("kdsl.library.arrays").read_masked, self.array, self.key)
         return _gather(self.array, self.keys, self.name)
 
     def set(self, value: Any) -> None:
@@ -207,10 +207,10 @@ class Place:
             return assign(self.part, value)
         library = load("kdsl.library.arrays")
         if _is_mask(self.key):
-            return call(library.assign_where, self.array, self.key, value)
+            return call(library.write_masked, self.array, self.key, value)
         if not isinstance(self.key, Array):
             fail("only one index array, alone, can be assigned under", "write the loop out")
-        return call(library.assign_at, self.array, self.key, value)
+        return call(library.write_indexed, self.array, self.key, value)
 
 
 def address(array: View, key: Any, name: str) -> Address:

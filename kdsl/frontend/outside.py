@@ -95,7 +95,7 @@ class Outside:
             except TypeError as error:
                 fail(f"`{name}`: {error}", "use an array of bools, integers or floats")
             context, buffer = current(), Value(form.buffer, name=name)
-            context.buffers.append(buffer)
+            context.buffers[buffer] = form
             self.arrays.append(array)
             self.parameters.append(Parameter(name, form, "global"))
             with context.builder.inside(context.prologue):

@@ -1,0 +1,34 @@
+"""NumPy's array functions, as views, lazy expressions and plain loops. Loaded on first use."""
+
+from typing import Any
+
+import numpy as np
+
+from kdsl.library.arrays import creation, products, shapes
+from kdsl.library.arrays.masks import read_masked, write_indexed, write_masked
+from kdsl.library.arrays.reductions import first_extreme, python_sum, search
+
+__all__ = [
+    "METHODS",
+    "first_extreme",
+    "products",
+    "python_sum",
+    "read_masked",
+    "search",
+    "write_indexed",
+    "write_masked",
+]
+
+_LIKE_THE_FUNCTION = (
+    "sum prod mean var std min max argmin argmax any all cumsum dot clip round copy "
+    "ravel swapaxes squeeze"
+).split()
+
+# Each takes the array first.
+METHODS: dict[str, Any] = {name: getattr(np, name) for name in _LIKE_THE_FUNCTION} | {
+    "astype": creation.astype,
+    "fill": creation.fill,
+    "flatten": shapes.flatten,
+    "reshape": shapes.reshape_method,
+    "transpose": shapes.transpose_method,
+}

@@ -1,0 +1,173 @@
+"""New arrays. One that is only read within its statement is never stored."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kdsl.frontend.arrays import Array, Lazy, View, allocate, as_array, constant_view, copy, lazy
+from kdsl.frontend.context import activated
+from kdsl.frontend.indexing import Place, count_steps
+from kdsl.frontend.macro import call, check, common, constant, convert, implements, macro, typeof
+from kdsl.frontend.values import as_index, is_static
+from kdsl.ir.types import F64, Type, type_of
+
+
+def element_type(dtype: Any, default: Type) -> Type:
+    if dtype is None:
+        return default.strong
+    dtype = constant(dtype, "a dtype")
+    try:
+        return type_of(dtype).strong
+    except TypeError:
+        return type_of(np.dtype(dtype))
+
+
+def as_shape(shape: Any) -> tuple[Any, ...]:
+    return tuple(
+        as_index(n, "an extent") for n in (shape if isinstance(shape, tuple) else (shape,))
+    )
+
+
+def _type_of(x: Any) -> Type:
+    return x.type if isinstance(x, Array) else typeof(x)
+
+
+@implements(np.empty)
+@macro()
+def empty(shape: Any, dtype: Any = None, order: str = "C") -> Any:
+    extents, element = as_shape(shape), element_type(dtype, F64)
+    return allocate(extents[::-1], element).T if order == "F" else allocate(extents, element)
+
+
+@macro()
+def fill(array: View, value: Any) -> None:
+    Place(array, ..., "the array").set(value)
+
+
+@implements(np.full)
+@macro()
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> View:
+    value = as_array(fill_value) if isinstance(fill_value, tuple) else fill_value
+    array = empty(shape, element_type(dtype, _type_of(value)), order)
+    fill(array.T if order == "F" and not isinstance(value, Array) else array, value)
+    return array
+
+
+@implements(np.zeros)
+@macro()
+def zeros(shape: Any, dtype: Any = None, order: str = "C") -> View:
+    return full(shape, 0.0 if dtype is None else 0, dtype, order)
+
+
+@implements(np.ones)
+@macro()
+def ones(shape: Any, dtype: Any = None, order: str = "C") -> View:
+    return full(shape, 1.0 if dtype is None else 1, dtype, order)
+
+
+@implements(np.empty_like)
+@macro()
+def empty_like(prototype: Any, dtype: Any = None, shape: Any = None) -> View:
+    model = as_array(prototype)
+    return empty(model.shape if shape is None else shape, element_type(dtype, model.type))
+
+
+@implements(np.full_like)
+@macro()
+def full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> View:
+    array = empty_like(a, dtype, shape)
+    fill(array, fill_value)
+    return array
+
+
+@implements(np.zeros_like)
+@macro()
+def zeros_like(a: Any, dtype: Any = None, shape: Any = None) -> View:
+    return full_like(a, 0, dtype, shape)
+
+
+@implements(np.ones_like)
+@macro()
+def ones_like(a: Any, dtype: Any = None, shape: Any = None) -> View:
+    return full_like(a, 1, dtype, shape)
+
+
+@implements(np.arange)
+@macro()
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Lazy:
+    start, stop = (0, start) if stop is None else (start, stop)
+    check(step != 0, ZeroDivisionError, "the step of arange is zero")
+    if common(start, stop, step).is_float:
+        t = element_type(dtype, F64)
+        start, stop, step = (call(float, x) for x in (start, stop, step))
+        length = count_steps(call(math.ceil, (stop - start) / step), 1)
+    else:
+        t = element_type(dtype, typeof(0))
+        start, stop, step = map(as_index, (start, stop, step))
+        length = count_steps((stop - start) * call(int, call(np.sign, step)), abs(step))
+    # NumPy steps by the difference between the first two elements, as rounded.
+    first = convert(start, t)
+    delta = step if t.is_int and not typeof(step).is_float else convert(start + step, t) - first
+    return Lazy((length,), t, lambda index: convert(first + index[0] * delta, t))
+
+
+@implements(np.linspace)
+@macro()
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None) -> Any:
+    working = common(start, stop, 0.0).strong
+    start, stop, count = convert(start, working), convert(stop, working), as_index(num)
+    check(count >= 0, ValueError, "the number of samples is negative")
+    intervals = count - 1 if constant(endpoint) else count
+    step, t = (stop - start) / call(max, intervals, 1), element_type(dtype, working)
+
+    def element(index: Any) -> Any:
+        is_last = (index[0] == intervals) & (intervals > 0)
+        x = call(np.where, is_last, stop, call(np.multiply, index[0], step) + start)
+        return convert(x if t.is_float else call(np.floor, x), t)
+
+    return Lazy((count,), t, element)
+
+
+@implements(np.eye)
+@macro()
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Lazy:
+    shape, t = as_shape((N, N if M is None else M)), element_type(dtype, F64)
+    check((shape[0] >= 0) & (shape[1] >= 0), ValueError, "negative dimensions are not allowed")
+    return Lazy(shape, t, lambda index: convert(index[0] + k == index[1], t))
+
+
+@implements(np.identity)
+@macro()
+def identity(n: Any, dtype: Any = None) -> Lazy:
+    return eye(n, dtype=dtype)
+
+
+@macro()
+def astype(array: Any, dtype: Any) -> Any:
+    return call(element_type(dtype, F64), array)
+
+
+@implements(np.array)
+@macro()
+def array(object: Any, dtype: Any = None) -> Any:
+    if is_static(object):
+        known = element_type(dtype, F64).dtype if dtype is not None else None
+        with activated(None):
+            data = np.array(object, known)
+        return lazy(constant_view(data))
+    if not isinstance(object, Array):
+        return as_array(object, None if dtype is None else element_type(dtype, F64))
+    return copy(object, element_type(dtype, object.type))
+
+
+@implements(np.copy)
+@macro()
+def copy_of(a: Any) -> Any:
+    return copy(a) if isinstance(a, Array) else a
+
+
+@implements(np.asarray)
+@macro()
+def asarray(a: Any, dtype: Any = None) -> Any:
+    return a if isinstance(a, Array) and element_type(dtype, a.type) is a.type else array(a, dtype)

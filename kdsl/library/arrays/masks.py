@@ -1,0 +1,74 @@
+"""Reading and writing under a boolean array, and writing at an array of indices."""
+
+from typing import Any
+
+import numpy as np
+
+from kdsl.frontend.arrays import Array, View, all_of, equal, spell_shapes, stretch, transfer
+from kdsl.frontend.macro import branch, check, convert, fail, macro
+
+
+@macro()
+def _check_mask(a: Array, mask: Array) -> None:
+    if mask.ndim > a.ndim or not mask.ndim:
+        fail(f"a {mask.description} cannot select from a {a.description}", "match their shapes")
+    message = "a boolean index of shape {} does not match an array of shape {}"
+    message = message.format(*spell_shapes(mask.shape, a.shape))
+    check(all_of(map(equal, a.shape, mask.shape)), IndexError, message, *mask.shape, *a.shape)
+
+
+def _visit(a: Any, mask: Any, count: Any, action: Any) -> Any:
+    """Call `action(array, index, count)` for each selected place, counting them."""
+    for i in range(len(mask)):
+        if mask.ndim > 1:
+            count = _visit(a[i], mask[i], count, action)
+        elif mask[i]:
+            action(a, i, count)
+            count += 1
+    return count
+
+
+def read_masked(a: Any, mask: Any) -> Any:
+    _check_mask(a, mask)
+    out = np.empty((np.sum(mask), *a.shape[mask.ndim :]), a.dtype)
+
+    def keep(source: Any, i: Any, count: Any) -> None:
+        out[count] = source[i]
+
+    _visit(a, mask, 0, keep)
+    return out
+
+
+@macro()
+def _fill_masked(a: View, mask: Array, value: Any) -> None:
+    number = convert(value.read(()) if isinstance(value, Array) else value, a.type)
+    whole = stretch(
+        mask[(..., *[None] * (a.ndim - mask.ndim))] if mask.ndim < a.ndim else mask, a.shape
+    )
+    transfer(a, whole, lambda target, i, chosen: branch(chosen, lambda: target.write(i, number)))
+
+
+def write_masked(a: Any, mask: Any, values: Any) -> None:
+    _check_mask(a, mask)
+    if np.ndim(values) == 0:
+        _fill_masked(a, mask, values)
+        return
+    chosen = mask.copy()
+    given = np.broadcast_to(values.copy(), (np.sum(chosen), *a.shape[mask.ndim :]))
+
+    def put(target: Any, i: Any, count: Any) -> None:
+        target[i] = given[count]
+
+    _visit(a, chosen, 0, put)
+
+
+def write_indexed(a: Any, index: Any, values: Any) -> None:
+    _scatter(a, index.copy(), np.broadcast_to(np.copy(values), index.shape + a.shape[1:]))
+
+
+def _scatter(a: Any, index: Any, values: Any) -> None:
+    for i in range(len(index)):
+        if index.ndim > 1:
+            _scatter(a, index[i], values[i])
+        else:
+            a[index[i]] = values[i]

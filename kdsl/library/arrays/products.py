@@ -1,0 +1,68 @@
+"""Dot, matrix and outer products."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from kdsl.frontend.arrays import equal, spell_shapes
+from kdsl.frontend.macro import check, fail, implements, macro
+from kdsl.frontend.values import settle
+from kdsl.ir.types import type_of
+from kdsl.library.arrays.reductions import accumulator, in_any_order
+from kdsl.library.registry import Number
+
+
+@macro()
+def _check_shapes(a: Any, b: Any) -> None:
+    if not all(getattr(x, "ndim", 0) in (1, 2) for x in (a, b)):
+        fail("a matrix product takes arrays of one or two dimensions", "loop over the other axes")
+    message = "shapes {} and {} are not aligned".format(*spell_shapes(a.shape, b.shape))
+    check(equal(a.shape[-1], b.shape[0]), ValueError, message, *a.shape, *b.shape)
+
+
+stored = macro()(settle)
+
+
+def _inner(a: Any, b: Any, t: Any) -> Number:
+    total = t(0)
+    for k in in_any_order(range(len(a))):
+        total += t(a[k]) * t(b[k])
+    return total
+
+
+def _rows_by_matrix(a: Any, b: Any, t: Any) -> Any:
+    c = np.zeros((a.shape[0], b.shape[1]), t)
+    for i in range(a.shape[0]):
+        for k in range(a.shape[1]):
+            for j in range(b.shape[1]):
+                c[i, j] += t(a[i, k]) * t(b[k, j])
+    return c
+
+
+@implements(np.matmul, operator.matmul)
+def matmul(a: Any, b: Any) -> Any:
+    _check_shapes(a, b)
+    result = np.result_type(a, b)
+    t = accumulator(type_of(result))
+    if a.ndim == 1 and b.ndim == 1:
+        return result.type(_inner(a, b, t))
+    a, b = stored(a), stored(b)  # each element is read many times
+    if b.ndim == 1:
+        out = np.empty(len(a), result)
+        for i in range(len(a)):
+            out[i] = _inner(a[i], b, t)
+        return out
+    c = _rows_by_matrix(a, b, t) if a.ndim == 2 else _rows_by_matrix(a[None], b, t)[0]
+    return np.asarray(c, result)
+
+
+@implements(np.dot)
+def dot(a: Any, b: Any) -> Any:
+    return np.multiply(a, b) if np.ndim(a) == 0 or np.ndim(b) == 0 else matmul(a, b)
+
+
+@implements(np.outer)
+def outer(a: Any, b: Any) -> Any:
+    a, b = (a if a.ndim == 1 else a.ravel()), (b if b.ndim == 1 else b.ravel())
+    return a[:, None] * b[None, :]

@@ -1,0 +1,224 @@
+"""Sums, extremes and searches. Each is a loop over the first axis, recursing through the rest."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kdsl.frontend import promotion
+from kdsl.frontend.arrays import Array, Lazy, Walk, as_array, copy
+from kdsl.frontend.iteration import Iteration, iteration
+from kdsl.frontend.macro import call, constant, convert, implements, macro, static
+from kdsl.ir.types import BOOL, F32, F64, I64, Type, type_of
+from kdsl.library.arrays.creation import element_type
+from kdsl.library.arrays.shapes import axes_of
+from kdsl.library.registry import Number
+
+
+@macro()
+def in_any_order(terms: Any) -> Iteration:
+    """Marks a loop whose float sums take the documented order."""
+    return replace(iteration(terms), reorder=True)
+
+
+@static
+def accumulator(t: Type) -> Any:
+    return (F32 if t.is_float and t.bits < 32 else t).dtype.type
+
+
+def _sum(a: Any, t: Any) -> Number:
+    total = t(0)
+    for x in in_any_order(a):
+        total += t(x) if a.ndim == 1 else _sum(x, t)
+    return total
+
+
+def _product(a: Any, t: Any) -> Number:
+    total = t(1)
+    for x in a:
+        total *= t(x) if a.ndim == 1 else _product(x, t)
+    return total
+
+
+def _mean(a: Any, t: Any) -> Number:
+    return _sum(a, t) / a.size
+
+
+def _variance(a: Any, t: Any, ddof: Number) -> Number:
+    return _sum((t(a) - _mean(a, t)) ** 2, t) / max(a.size - ddof, 0)
+
+
+def _scan(a: Any, state: Any, step: Any) -> Any:
+    for x in a:
+        state = step(state, x) if a.ndim == 1 else _scan(x, state, step)
+    return state
+
+
+def _first(a: Any) -> Number:
+    if a.size == 0:
+        raise ValueError("an empty array has no least or greatest element")
+    return a[(0,) * a.ndim]
+
+
+def _extreme(a: Any, choose: Any) -> Number:
+    if not type_of(a).is_float:
+        return _scan(a, _first(a), choose)
+    best, has_nan = _scan(a, (_first(a), False), lambda s, x: (choose(s[0], x), s[1] | (x != x)))
+    return type(best)(np.nan) if has_nan else best
+
+
+def _place_of_extreme(a: Any, beats: Any) -> Number:
+    def step(state: Any, x: Number) -> Any:
+        best, place, count = state
+        if beats(x, best):
+            best, place = x, count
+        return best, place, count + 1
+
+    place = _scan(a, (_first(a), 0, 0), step)[1]
+    if type_of(a).is_float and np.any(a != a):
+        return _place_of_extreme(a != a, np.greater)
+    return place
+
+
+def search(terms: Any, wanted: bool) -> Any:
+    """`any` if a true item is wanted, `all` if a false one is."""
+    for x in terms:
+        if bool(x) == wanted:
+            return wanted
+    return not wanted
+
+
+def _search(a: Any, wanted: bool) -> Any:
+    if a.ndim == 1:
+        return search(a, wanted)
+    return search((_search(row, wanted) for row in a), wanted)
+
+
+def python_sum(terms: Any, total: Any) -> Any:
+    if np.ndim(terms) > 1:
+        return total + np.sum(terms, axis=0, dtype=terms.dtype)
+    for x in in_any_order(terms):
+        total = total + x
+    return total
+
+
+def first_extreme(terms: Any, choose: Any) -> Number:
+    """Python's `min` or `max`, in which only a leading NaN survives."""
+    if len(terms) == 0:
+        raise ValueError("min() or max() of an empty sequence")
+    best = _leading(terms)
+    for x in terms:
+        best = choose(best, x)
+    return best
+
+
+@macro()
+def _leading(terms: Any) -> Any:
+    return iteration(terms).item(0)
+
+
+def _reduce(fold: Callable[[Array], Any], t: Type, a: Array, axis: Any, keepdims: Any) -> Any:
+    folded = axes_of(a, axis)
+    kept = [k for k in range(a.ndim) if k not in folded]
+
+    def element(index: Any) -> Any:
+        at = dict(zip(kept, index, strict=True))
+        walks = [
+            Walk(at[k]) if k in at else Walk(0, 1, sorted(folded).index(k)) for k in range(a.ndim)
+        ]
+        shape = tuple(a.shape[k] for k in sorted(folded))
+        return convert(fold(a.derive(shape or (1,), walks)), t)
+
+    keeps = constant(keepdims, "keepdims")
+    if not kept and not keeps:
+        return element(())
+    # Stored at once: broadcast lazily, it would be computed again for each use.
+    result = copy(Lazy(tuple(a.shape[k] for k in kept), t, element))
+    return (
+        result[(*(None if k in folded else slice(None) for k in range(a.ndim)), ...)]
+        if keeps
+        else result
+    )
+
+
+def _accumulating(fold: Any, default: Callable[[Type], Type]) -> Any:
+    @macro()
+    def reduction(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+        array = as_array(a)
+        t = element_type(dtype, default(array.type))
+        return _reduce(partial(call, fold, t=accumulator(t)), t, array, axis, keepdims)
+
+    return reduction
+
+
+def _choosing(fold: Any, how: Any, result: Type | None = None) -> Any:
+    @macro()
+    def reduction(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+        array = as_array(a)
+        return _reduce(
+            lambda part: call(fold, part, how), result or array.type, array, axis, keepdims
+        )
+
+    return reduction
+
+
+def _mean_type(t: Type) -> Type:
+    return t if t.is_float else F64
+
+
+implements(np.sum)(_accumulating(_sum, promotion.total))
+implements(np.prod)(_accumulating(_product, promotion.total))
+implements(np.mean)(_accumulating(_mean, _mean_type))
+implements(np.min, np.amin)(_choosing(_extreme, min))
+implements(np.max, np.amax)(_choosing(_extreme, max))
+implements(np.argmin)(_choosing(_place_of_extreme, np.less, I64))
+implements(np.argmax)(_choosing(_place_of_extreme, np.greater, I64))
+implements(np.any)(_choosing(_search, True, BOOL))
+implements(np.all)(_choosing(_search, False, BOOL))
+
+
+@implements(np.var)
+@macro()
+def variance(
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False
+) -> Any:
+    array = as_array(a)
+    t = element_type(dtype, _mean_type(array.type))
+    return _reduce(partial(call, _variance, t=accumulator(t), ddof=ddof), t, array, axis, keepdims)
+
+
+@implements(np.std)
+def deviation(
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False
+) -> Any:
+    return np.sqrt(np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return np.sum(a != 0, axis, keepdims=keepdims)
+
+
+_total_type = static(promotion.total)
+
+
+def _running_sums(a: Any, out: Any) -> None:
+    if a.ndim > 1:
+        for i in range(len(a)):
+            _running_sums(a[i], out[i])
+        return
+    total = out.dtype.type(-0.0)
+    for i in range(len(a)):
+        total += out.dtype.type(a[i])
+        out[i] = total
+
+
+@implements(np.cumsum)
+def cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    if axis is None:
+        return cumsum(a if a.ndim == 1 else a.ravel(), 0, dtype)
+    out = np.empty(a.shape, _total_type(type_of(a)) if dtype is None else dtype)
+    _running_sums(a.swapaxes(axis, -1), out.swapaxes(axis, -1))
+    return out

@@ -1,0 +1,157 @@
+"""The same elements in another shape or order: views, where NumPy gives views."""
+
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from kdsl.frontend.arrays import (
+    Array,
+    View,
+    all_of,
+    as_array,
+    contiguous_strides,
+    copy,
+    equal,
+    spell_shapes,
+    stretch,
+)
+from kdsl.frontend.macro import branch, call, check, constant, implements, macro, select
+from kdsl.frontend.values import is_natural, natural, same, settle
+from kdsl.library.arrays.creation import as_shape
+
+
+def axes_of(array: Array, axis: Any) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(array.ndim))
+    return normalize_axis_tuple(constant(axis, "an axis"), array.ndim)
+
+
+@implements(np.transpose)
+@macro()
+def transpose(a: Array, axes: Any = None) -> Array:
+    if axes is not None and len(axes_of(a, axes)) != a.ndim:
+        raise ValueError(f"{axes} does not name each axis of a {a.description}")
+    return a.T if axes is None else a.transposed(axes_of(a, axes))
+
+
+@macro()
+def transpose_method(a: Array, *axes: Any) -> Array:
+    return transpose(a, axes[0] if len(axes) == 1 else axes or None)
+
+
+@implements(np.swapaxes)
+@macro()
+def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
+    order, (i,), (j,) = list(range(a.ndim)), axes_of(a, axis1), axes_of(a, axis2)
+    order[i], order[j] = j, i
+    return a.transposed(order)
+
+
+@implements(np.flip)
+@macro()
+def flip(m: Array, axis: Any = None) -> Array:
+    flipped = axes_of(m, axis)
+    return m[tuple(slice(None, None, -1 if k in flipped else 1) for k in range(m.ndim))]
+
+
+implements(np.flipud)(macro()(lambda m: flip(m, 0)))
+implements(np.fliplr)(macro()(lambda m: flip(m, 1)))
+
+
+@implements(np.expand_dims)
+@macro()
+def expand_dims(a: Array, axis: int) -> Array:
+    place = normalize_axis_index(constant(axis, "an axis"), a.ndim + 1)
+    return a[(slice(None),) * place + (None, ...)]
+
+
+@implements(np.squeeze)
+@macro()
+def squeeze(a: Array, axis: Any) -> Array:
+    dropped = axes_of(a, axis)
+    ones = all_of(a.shape[k] == 1 for k in dropped)
+    check(ones, ValueError, "cannot squeeze out an axis whose extent is not one")
+    return a[(*(0 if k in dropped else slice(None) for k in range(a.ndim)), ...)]
+
+
+@implements(np.broadcast_to)
+@macro()
+def broadcast_to(array: Any, shape: Any) -> Array:
+    a, extents = as_array(array), as_shape(shape)
+    pairs = zip(a.shape[::-1], extents[::-1], strict=False)
+    suits = all_of([a.ndim <= len(extents), *(equal(n, m) | (n == 1) for n, m in pairs)])
+    suits &= all_of(n >= 0 for n in extents)
+    check(suits, ValueError, "the array cannot be broadcast to that shape")
+    return stretch(a, extents)
+
+
+def _even_step(view: View) -> tuple[Any, Any]:
+    """Whether one stride leads through all of a view in C order, and which."""
+    if all(map(same, view.strides, contiguous_strides(view.shape))):
+        return True, 1
+    even, step, size = True, 1, 1
+    for extent, stride in zip(view.shape[::-1], view.strides[::-1], strict=True):
+        step = select(size == 1, stride, step)
+        even &= (extent == 1) | (size == 1) | (stride == step * size)
+        size = size * extent
+    return even, step
+
+
+def _reshaped(a: Array, shape: tuple[Any, ...], only_unit_step: bool = False) -> View:
+    view, strides = settle(a), contiguous_strides(shape)
+    even, step = _even_step(view)
+
+    def copied() -> View:
+        # NumPy finds a view in some of these cases, so a write could go astray.
+        return replace(copy(view), shape=shape, strides=strides, writeable=len(shape) == 1)
+
+    def viewed() -> View:
+        return replace(view, shape=shape, strides=tuple(stride * step for stride in strides))
+
+    if even is not True and (view.buffer.type.packed or view.buffer.type.swapped):
+        return replace(copied(), writeable=False)
+    unit = view.itemsize // view.buffer.type.unit
+    return branch(even & (step == unit) if only_unit_step else even, viewed, copied)
+
+
+@implements(np.reshape)
+@macro()
+def reshape(a: Array, shape: Any) -> View:
+    asked = as_shape(shape)
+    missing = [False if is_natural(n) else n < 0 for n in asked]
+    given = prod(select(gap, 1, n) for gap, n in zip(missing, asked, strict=True))
+    rest = a.size // call(max, given, 1) if any(gap is not False for gap in missing) else 0
+    extents = tuple(natural(select(gap, rest, n)) for gap, n in zip(missing, asked, strict=True))
+    # Dividing, where a product could wrap round to the right size.
+    left, suits = a.size, sum(missing) <= select(given == 0, 0, 1)
+    for extent in extents:
+        suits &= (extent <= left) | (a.size == 0)
+        left = left // call(max, extent, 1)
+    message = f"cannot reshape an array of size {{0}} into shape {spell_shapes((0,), asked)[1]}"
+    check(suits & (prod(extents) == a.size), ValueError, message, a.size, *asked)
+    return _reshaped(a, extents)
+
+
+@macro()
+def reshape_method(a: Array, *shape: Any) -> View:
+    return reshape(a, shape[0] if len(shape) == 1 else shape)
+
+
+@implements(np.ravel)
+@macro()
+def ravel(a: Array) -> View:
+    return _reshaped(a, (a.size,), only_unit_step=True)
+
+
+@macro()
+def flatten(a: Array) -> View:
+    return ravel(copy(a))
+
+
+@implements(np.ascontiguousarray)
+@macro()
+def ascontiguousarray(a: Array) -> View:
+    return _reshaped(ravel(a), a.shape)
