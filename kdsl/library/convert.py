@@ -10,7 +10,7 @@ from numpy import uint32 as u32
 
 from kdsl.ir import hif8, maths, ops
 from kdsl.ir.ops import convert, select
-from kdsl.ir.types import BF16, F32, Type, integer, type_of
+from kdsl.ir.types import BF16, F32, I32, Type, integer, type_of
 from kdsl.library.layout import bits_of, from_bits, is_narrow, is_wide, layout, unsigned_bits_of
 from kdsl.library.registry import Number, expands
 
@@ -220,9 +220,9 @@ def to_integer(x: Number, *random: Number, to: Type, **how: Any) -> Number:
     elif rounding != "toward_zero":
         x = _TO_WHOLE[rounding](x)
     if how:
-        return to.dtype.type(x)
+        return convert(x, to=to)
     if to.bits < 32:
-        return convert(i32(x), to=to, saturate=True)
+        return convert(convert(x, to=I32), to=to, saturate=True)
     form, (least, greatest) = layout(x), to.limits
     word = integer(max(to.bits, form.bits), signed=False).dtype.type
     size = word(unsigned_bits_of(x) & form.magnitude_mask)
