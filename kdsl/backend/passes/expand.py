@@ -12,6 +12,7 @@ from kdsl.backend.passes.divergence import dependents
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Lacking, Simplifier
 from kdsl.backend.passes.launch import launch_ops
+from kdsl.backend.passes.narrow import narrow_library_code
 from kdsl.backend.passes.rewrite import Rewriter
 from kdsl.backend.passes.rules import uniform
 from kdsl.backend.passes.verdicts import Refusal
@@ -147,7 +148,7 @@ class Expander(Simplifier):
             for n, x in enumerate(op.args)
         )
         keywords = _keywords(form.function, {"op": op.kind} | op.attrs)
-        region = _traced(form.function, signature, tuple(sorted(keywords.items())))
+        region = _traced(form.function, signature, tuple(sorted(keywords.items())), self.machine)
         if not region:
             return None
         args = [
@@ -183,11 +184,14 @@ def _parameters(function: Callable[..., Any]) -> tuple[frozenset[str], bool]:
 
 @lru_cache(maxsize=2048)
 def _traced(
-    function: Callable[..., Any], signature: tuple[Any, ...], keywords: tuple[Any, ...]
+    function: Callable[..., Any],
+    signature: tuple[Any, ...],
+    keywords: tuple[Any, ...],
+    machine: Capabilities,
 ) -> Region | None:
     region = trace_library(function, signature, dict(keywords))
     if not region:
         return None
     for op in region.walk():
         op.at = NOWHERE  # library code counts on the line that needs it
-    return without_dead_code(region)
+    return narrow_library_code(without_dead_code(region), machine)

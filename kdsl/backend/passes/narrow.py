@@ -14,8 +14,10 @@ from kdsl.backend.passes.intervals import Range
 from kdsl.backend.passes.launch import launch_ops
 from kdsl.backend.passes.ranges import Facts
 from kdsl.backend.passes.rewrite import Rewriter, carried
+from kdsl.backend.target import Capabilities
 from kdsl.ir import ops
-from kdsl.ir.errors import CompileError
+from kdsl.ir.errors import NOWHERE, CompileError
+from kdsl.ir.interface import Interface
 from kdsl.ir.nodes import Const, Function, Op, Region, Value, const
 from kdsl.ir.types import BOOL, F32, F64, FLOAT, I64, INT, Buffer, Type, integer
 
@@ -27,7 +29,24 @@ _ADDRESS = 65  # as a demand: all the bits, in the form that address analysis ca
 
 
 def narrow(function: Function, context: Context) -> Function:
-    return remove_dead_code(_Narrower(function, context).function(function))
+    launch = []
+    if not context.machine.holds(F64):
+        launch = launch_ops(function, lambda t: t.is_float and t.bits == 64)
+    return remove_dead_code(_Narrower(function, context, launch).function(function))
+
+
+def narrow_library_code(region: Region, machine: Capabilities) -> Region:
+    """A library function may count in Python's numbers too."""
+    if machine.holds(I64) or not any(_is_weak(x) for op in region.walk() for x in op.args):
+        return region
+    function = Function(Interface("", NOWHERE, ()), region)
+    return remove_dead_code(_Narrower(function, Context(machine), []).function(function)).body
+
+
+def _is_weak(x: Value) -> bool:
+    """A comparison with a strong type goes through i64, and is no less weak for it."""
+    source = x.args[0] if x.kind is ops.convert else x
+    return any(isinstance(y.type, Type) and y.type.weak for y in (x, source))
 
 
 def _is_wide(x: Value) -> bool:
@@ -89,7 +108,7 @@ def _flows(op: Op, address: int) -> Iterator[tuple[Value | None, Value, int]]:
 class _Narrower(Rewriter):
     b: Folder
 
-    def __init__(self, function: Function, context: Context) -> None:
+    def __init__(self, function: Function, context: Context, launch: list[Op]) -> None:
         super().__init__(Folder(context))
         machine = context.machine
         self.must = 64 not in machine.integer_bits
@@ -97,10 +116,7 @@ class _Narrower(Rewriter):
         self.sizes = [integer(bits) for bits in sorted(machine.integer_bits) if least <= bits < 64]
         self.facts, self.demands = Facts(function.body), _demands(function, not self.must)
         self.float = FLOAT if machine.holds(F64) else F32
-        self.launch = (
-            launch_ops(function, lambda t: t.is_float and t.bits == 64) if self.must else []
-        )
-        self.launched = set(self.launch)
+        self.launch, self.launched = launch, set(launch)
         self.whole = function.body
 
     # Types
@@ -111,11 +127,7 @@ class _Narrower(Rewriter):
         for t in self.sizes if demand < _ADDRESS else ():
             if (modular and demand <= t.bits) or all(r.fits(t) for r in ranges):
                 return t
-        return self.sizes[-1] if self.must and self.is_weak(x) else x.type.element
-
-    def is_weak(self, x: Value) -> bool:
-        """A comparison with a strong type goes through i64, and is no less weak for it."""
-        return x.type.weak or (x.kind is ops.convert and x.args[0].type.weak)
+        return self.sizes[-1] if self.must and _is_weak(x) else x.type.element
 
     def held(self, x: Value) -> Type | None:
         """The new type of a value that is chosen or carried; None if it keeps its own."""
@@ -277,11 +289,7 @@ class _Narrower(Rewriter):
                 if self.must or (other.type.bits == 64 and outside_the_loop):
                     if not Range.of(other.type).fits(slim.type):
                         return self.mixed_comparison(op, slim, other, slim is x)
-        t = (
-            self.sizes[-1]
-            if self.must and any(map(self.is_weak, op.args))
-            else op.args[0].type.element
-        )
+        t = self.sizes[-1] if self.must and any(map(_is_weak, op.args)) else op.args[0].type.element
         return b(op.kind, *(self.to(old, t, exact=True) for old in op.args))
 
     def source(self, x: Value) -> Value:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from kdsl.backend.passes.intervals import TRANSFER, Range, between
 from kdsl.backend.passes.rewrite import carried
 from kdsl.ir import ops
-from kdsl.ir.nodes import Const, Op, Region, Value
+from kdsl.ir.nodes import FALSE, TRUE, Const, Op, Region, Value
 from kdsl.ir.types import Type
 
 _LARGEST_ARRAY = 1 << 56  # elements; no address space holds more
@@ -83,6 +83,12 @@ class Facts:
         if depth and kind in (ops.not_, ops.and_ if holds else ops.or_):
             for x in args:
                 self._assume(x, holds != (kind is ops.not_), depth - 1)
+        elif depth and condition.op and kind is ops.if_:  # an `and` or `or` that reads memory
+            arms = [
+                arm.results[condition.op.results.index(condition)] for arm in condition.op.regions
+            ]
+            if (contrary := FALSE if holds else TRUE) in arms:
+                self._assume(args[0], arms[0] is not contrary, depth - 1)
         elif kind in ops.COMPARISONS and args[0].type.is_int:
             x, y = args if holds else reversed(args)
             a, b = self._now(x), self._now(y)
