@@ -40,6 +40,8 @@ def find(record: Record) -> list[Advice]:
 
 def _splits(record: Record, origin: Specialisation) -> Iterator[Alternative]:
     """Each of the costliest lines that the compiler fused, with its product rounded apart."""
+    if not all(binding.holds() for binding in origin.traced.globals_read):
+        return  # tracing it now would give another kernel than the one that ran
     lines, fused = record.execution.lines, fused_lines(origin.traced.function)
     costliest = sorted((n for n in fused if n in lines), key=lambda n: -lines[n].cycles)
     for line in costliest[:ALTERNATIVES_TRIED]:

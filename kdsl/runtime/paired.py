@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import reduce
+from itertools import count
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from kdsl.runtime.specialise import compiling
 _MOVES = (ops.select, ops.splat, ops.extract, ops.shuffle, ops.permute)
 _OF_OBJECTS = SimpleNamespace(dtype=object)
 _READS_BITS = (ops.bitcast, ops.reinterpret)
+_GOLDEN = 0.618
 
 
 class Inexact(NamedTuple):
@@ -55,6 +57,8 @@ class PairedInterpreter(Interpreter):
     def __init__(self, function: Function, machine: Capabilities, steps: float) -> None:
         super().__init__()
         self.function, self.machine, self.limit = function, machine, steps
+        loops = (op for op in function.body.ops if op.kind is ops.for_ and not op.results)
+        self.implicit_loop = next(loops, None) if function.interface.elementwise else None
         self.rounder = _Counting()  # runs the machine's own routines, and counts all work
         self.routines: dict[Op, Region | None] = {}
         self.stored: dict[int, Inexact] = {}  # by address, so that overlapping arguments agree
@@ -70,6 +74,16 @@ class PairedInterpreter(Interpreter):
             raise OutOfSteps
         self.rounder.steps += len(region.ops) + 1
         return super().run(region, arguments)
+
+    def control(self, op: Op, operands: list[Any]) -> list[Any]:
+        """An elementwise loop hops about, so that a replay which stops early is a fair sample."""
+        if op is not self.implicit_loop:
+            return super().control(op, operands)
+        trips = int(operands[0])
+        hop = next(n for n in count(int(trips * _GOLDEN)) if math.gcd(n, trips) == 1)
+        for trip in range(trips):
+            self.run(op.regions[0], [np.int64(trip * hop % trips)])
+        return []
 
     def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         rounded = [x.rounded if type(x) is Inexact else x for x in operands]
@@ -133,7 +147,7 @@ class PairedInterpreter(Interpreter):
         if exact is None:
             has_meaning = is_inexact and all(reals.mp.isfinite(_real(x)) for x in operands)
             return reals.mp.nan if has_meaning and math.isfinite(value) else None
-        return None if exact == value else exact
+        return None if exact == reals.real(result) else exact
 
     def _is_given(self, conversion: Op) -> bool:
         """Whether it rounds a Python number to its partner's type, where the formula starts."""
@@ -152,10 +166,12 @@ class PairedInterpreter(Interpreter):
                     self.events[line]["comparison"] += 1
 
     def _load(self, op: Op, result: Any, memory: Memory, offset: Any, mask: Any = True) -> Any:
-        exact = np.full(np.size(result), None)
+        if not result.ndim:
+            return self.exact_at(memory.address + int(offset) * memory.unit, result)
+        exact = np.full(len(result), None)
         for lane, place in _places(op, offset, mask, len(exact)):
-            exact[lane] = self.exact_at(memory.address + place * memory.unit, result.flat[lane])
-        return exact if result.ndim else exact[0]
+            exact[lane] = self.exact_at(memory.address + place * memory.unit, result[lane])
+        return exact
 
     def exact_at(self, address: int, rounded: Any) -> Real | None:
         """The real value of what lies there, unless it was since changed through another type."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from kdsl.ir import maths
@@ -18,6 +19,7 @@ _EXPONENT_LIMIT = 20_000
 # The reals have one zero. These functions tell the two apart, so they see one just below it.
 _READ_SIGN_OF_ZERO = (maths.copysign, maths.atan2)
 _NEGATIVE_ZERO = -mp.ldexp(1, -2 * _EXPONENT_LIMIT)
+_exactly = lru_cache(maxsize=1024)(mp.mpf)
 
 
 def real(number: Any, kind: OpKind | None = None) -> Real:
@@ -25,7 +27,7 @@ def real(number: Any, kind: OpKind | None = None) -> Real:
     value = number.item()
     if not value and kind in _READ_SIGN_OF_ZERO and math.copysign(1, value) < 0:
         return _NEGATIVE_ZERO
-    return mp.mpf(value)
+    return _exactly(value)
 
 
 def evaluate(kind: OpKind, operands: Sequence[Real]) -> Real | None:

@@ -19,8 +19,8 @@ from kdsl.runtime.snapshot import BYTES_KEPT, snapshot
 from kdsl.runtime.ulp import ulp
 
 # How much of a run is replayed, in interpreted ops: for `Run.rounding`, and for a display of it.
-STEPS = 10_000_000
-QUICK_STEPS = 600_000
+STEPS = 4_000_000
+QUICK_STEPS = 200_000
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,7 @@ def _scalar_reals(returns: Any, raw: Iterator[Any]) -> Iterator[Any]:
 
 
 def _addresses(array: np.ndarray) -> np.ndarray:
-    steps = zip(np.indices(array.shape, sparse=True), array.strides, strict=True)
+    steps: Any = zip(np.indices(array.shape, sparse=True), array.strides, strict=True)
     return np.ravel(sum((index * stride for index, stride in steps), np.int64(array.ctypes.data)))
 
 

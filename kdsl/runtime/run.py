@@ -17,6 +17,7 @@ from kdsl.runtime.specialise import Specialisation
 
 if TYPE_CHECKING:
     from kdsl.runtime.advice import Advice
+    from kdsl.runtime.report.view import View
     from kdsl.runtime.rounding import Rounding
 
 
@@ -57,20 +58,24 @@ class Run:
         """Changes that were tried on the same inputs and saved cycles, the best first."""
         return load("kdsl.runtime.advice").find(self._record)
 
+    @cached_property
+    def _view(self) -> View:
+        return load("kdsl.runtime.report.view").View(self)
+
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and name in (extras := self._record.execution.extras):
             return extras[name]
         return object.__getattribute__(self, name)
 
     def __str__(self) -> str:
-        return load("kdsl.runtime.report.text").of_run(self)
+        return load("kdsl.runtime.report.text").of_run(self._view)
 
     def __repr__(self) -> str:
         compiled = self._record.compiled
         return f"<Run of {compiled.interface.name} on {compiled.target.name}: {self.cycles} cycles>"
 
     def _repr_html_(self) -> str:
-        return load("kdsl.runtime.report.page").of_run(self)
+        return load("kdsl.runtime.report.page").of_run(self._view)
 
 
 def record(

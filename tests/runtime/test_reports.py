@@ -169,6 +169,13 @@ def test_a_long_run_is_covered_in_part_and_says_so(monkeypatch):
     assert not rounding.measure(total.run(np.ones(1000))._record, 2000).outputs
 
 
+def test_a_partial_report_samples_all_of_an_elementwise_call():
+    x = np.linspace(0, 300, 10_000, dtype=np.float16)  # only the last seventh overflows
+    part = rounding.measure(kdsl.elementwise(lambda x: x * x).run(x)._record, 2000)
+    (events,) = part.events.values()
+    assert events["overflow"] / part.outputs["return"].size == pytest.approx(44 / 300, abs=0.02)
+
+
 def test_huge_arrays_are_not_copied(monkeypatch):
     monkeypatch.setattr(snapshot, "BYTES_KEPT", 100)
     run = total.run(np.ones(1000))

@@ -71,7 +71,7 @@ def _add_reports(command: argparse.ArgumentParser) -> None:
     command.add_argument("--json", action="store_true", help="print JSON in place of text")
 
 
-def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     parser = _Parser(
         prog="kdsl", description="Run, read and measure kdsl kernels.", epilog=_EPILOGUE
     )

@@ -33,7 +33,6 @@ from kdsl.runtime.kernel import Kernel, KernelOptions, elementwise, kernel
 from kdsl.runtime.program import Program, assemble, listed_target
 from kdsl.runtime.report import data, page
 from kdsl.runtime.report.text import table
-from kdsl.runtime.report.view import View
 from kdsl.runtime.run import Run, flatten
 from kdsl.runtime.snapshot import snapshot
 
@@ -56,9 +55,9 @@ def run(options: Namespace) -> None:
         done = program.run(*args, **keywords)
     else:
         chosen = _kernel(options, args, keywords)
-        named = chosen._source.parameters.match(args, _without_out(chosen, keywords))
+        named = chosen._source.parameters.match(tuple(args), _without_out(chosen, keywords))
         done = chosen.run(*args, **keywords)
-    _say(data.of_run(done) if options.json else str(done), plain=options.json)
+    _say(data.of_run(done._view) if options.json else str(done), plain=options.json)
     if not options.json and (results := flatten(done.value)):
         with np.printoptions(threshold=12, edgeitems=3, linewidth=100):
             _say("\n" + "\n".join(f"{name} = {value!r}" for name, value in results.items()))
@@ -66,7 +65,7 @@ def run(options: Namespace) -> None:
         arrays = {name: x for name, x in named.items() if isinstance(x, np.ndarray)}
         _save(options.save, arrays | flatten(done.value))
     if options.html:
-        _write_page(options.html, View(done).title, page.of_run(done))
+        _write_page(options.html, done._view.title, page.of_run(done._view))
 
 
 def show(options: Namespace) -> None:
@@ -125,7 +124,7 @@ def targets(options: Namespace) -> None:
     machine = target(options.name)
     fields = [field.name for field in dataclasses.fields(machine) if field.init]
     flags = [(f"--{name.replace('_', '-')}", repr(getattr(machine, name))) for name in fields]
-    instructions = getattr(machine, "instructions", list)()
+    instructions: list[tuple[str, ...]] = getattr(machine, "instructions", list)()
     sources = Counter(row[-1] for row in instructions)
     tally = ", ".join(f"{n} {source}" for source, n in sources.most_common())
     sections = {
@@ -266,12 +265,12 @@ def _compared(
         where = f" ({error.at})" if isinstance(error, CompileError) and error.lineno else ""
         return row | {"refusal": str(error).partition("\n")[0] + where}
     if not done.lines:  # a real machine: its first run is cold
-        done = min(done, *(attempt() for _ in range(4)), key=lambda each: each.cycles)
+        done = min([done, *(attempt() for _ in range(4))], key=lambda each: each.cycles)
         row["notes"] = ["measured on this machine, best of 5"]
-    view = View(done)
+    view = done._view
     errors = [output.max_ulp for output in view.float_outputs.values()]
     if errors and not view.rounding.complete:
-        row["notes"] = [*row["notes"], "error of the first elements only"]
+        row["notes"] = [*row["notes"], "error from some elements only"]
     return row | {
         "cycles": done.cycles,
         "cycles_an_element": done.cycles / view.record.elements if view.record.elements else None,

@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 
 from kdsl.runtime.report.view import View
-from kdsl.runtime.run import Run
 
 VERSION = 1
 ELEMENTS_LISTED = 4096  # a larger array is described, and `--save` has its contents
 
 
-def of_run(run: Run) -> str:
-    view = View(run)
-    target = view.compiled.target
+def of_run(view: View) -> str:
+    run, target = view.run, view.compiled.target
     return document(
         {
             "kernel": view.compiled.interface.name,

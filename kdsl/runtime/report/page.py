@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from kdsl.runtime.report import charts
 from kdsl.runtime.report.view import View, causes, count, verdict
-from kdsl.runtime.run import Run
 
 if TYPE_CHECKING:
     from kdsl.runtime.accuracy import Accuracy
@@ -29,8 +28,8 @@ def standalone(title: str, fragment: str) -> str:
     )
 
 
-def of_run(run: Run) -> str:
-    view = View(run)
+def of_run(view: View) -> str:
+    run = view.run
     figures = {
         "cycles" if run.lines else "cycles, measured": f"{run.cycles:,}" if run.cycles else "",
         "cycles an element": view.per_element(run.cycles),

@@ -4,14 +4,13 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from kdsl.runtime.report.view import View, causes, count, verdict
-from kdsl.runtime.run import Run
 
 WIDTH = 100
 
 
-def of_run(run: Run) -> str:
+def of_run(view: View) -> str:
     """The source with its costs, then the loops, the rounding and the advice."""
-    view = View(run)
+    run = view.run
     sections = {
         "Loops": [f"line {loop.line}: {verdict(loop)}" for loop in view.compiled.loops],
         "Rounding": list(_rounding(view)) if view.has_floats else [],

@@ -71,11 +71,13 @@ class View:
         types = (x.type for op in ops for x in (*op.args, *op.results))
         return any(isinstance(t, Type) and t.is_float for t in types)
 
-    @cached_property
+    @property
     def rounding(self) -> Rounding:
         """The run's own report if that has been worked out, or else one that is quick to get."""
-        if "rounding" in vars(self.run):
-            return self.run.rounding
+        return vars(self.run).get("rounding") or self._quick_rounding
+
+    @cached_property
+    def _quick_rounding(self) -> Rounding:
         quick = rounding.measure(self.record, rounding.QUICK_STEPS)
         if quick.complete:
             self.run.rounding = quick
