@@ -6,7 +6,7 @@ from functools import partial, reduce
 from math import inf
 from typing import Any
 
-from kdsl.frontend.context import fail
+from kdsl.frontend.context import current, fail
 from kdsl.frontend.promotion import counting, fits, promote, quotient, spelt
 from kdsl.frontend.values import (
     Scalar,
@@ -171,7 +171,9 @@ def invert(x: Any) -> Any:
     t = typeof(x)
     if t.is_float:
         fail(f"`~` does not take {describe(x)}", "kdsl.bitcast gives the bits of a float")
-    return apply(ops.not_, INT if t is WEAK_BOOL else t, x)
+    # Library code is written for NumPy's scalars, and serves weak ones too.
+    as_integer = t is WEAK_BOOL and not current().in_library()
+    return apply(ops.not_, INT if as_integer else t, x)
 
 
 def absolute(x: Any) -> Any:

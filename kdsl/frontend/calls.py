@@ -105,12 +105,13 @@ class Calls(Context):
         try:
             return self._dispatch(function, args, keywords)
         except (TypeError, ValueError, ArithmeticError, LookupError, AttributeError) as error:
-            raise self._misuse(function, error) from error
+            raise self._misuse(error) from error
 
-    def _misuse(self, function: Any, error: Exception) -> CompileError:
+    def _misuse(self, error: Exception) -> CompileError:
         words = str(error) if not isinstance(error, KeyError) else f"there is no key {error}"
-        if isinstance(error, TypeError) and "() " in words and not macro_of(function):
-            words = f"in a kernel, `{_name_of(function)}` {words.partition('() ')[2]}"
+        if isinstance(error, TypeError) and "() " in words:
+            called = self.builder.at.text.partition("(")[0]
+            words = f"in a kernel, `{called}` {words.partition('() ')[2]}"
         return CompileError(words, self.builder.at, "check the arguments against the manual")
 
     def _dispatch(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -210,7 +211,7 @@ class Calls(Context):
             )
         if function in (isinstance, type):
             return RULES[function](*args)
-        with activated(None), np.errstate(all="ignore"):
+        with activated(None):
             result = function(*args, **keywords)
         if isinstance(result, np.ndarray):
             return lazy(constant_view(result)) if result.ndim else result[()]

@@ -46,7 +46,7 @@ def _traced(function: Any, library: bool, work: Callable[[Tracer], Result]) -> R
     while True:
         tracer = Tracer(Position(code.co_filename, code.co_firstlineno), library)
         try:
-            with activated(tracer):
+            with activated(tracer), np.errstate(all="ignore"):
                 result = work(tracer)
         except Restart:
             continue

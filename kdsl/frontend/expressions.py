@@ -489,6 +489,8 @@ class Expressions(Calls):
         new = self.combine(node, old, node.target, node.value)
         if isinstance(old, View):
             store_in_place(old, new, self.text(node.target))
+            if isinstance(node.target, ast.Subscript):  # under a mask, `old` is a copy
+                reference.set(old)
         else:
             reference.set(new)
 

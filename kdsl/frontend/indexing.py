@@ -199,6 +199,8 @@ class Place:
         return _gather(self.array, self.keys, self.name)
 
     def set(self, value: Any) -> None:
+        if value is self.part:
+            return None
         if not isinstance(self.array, View):
             fail("this assigns into a temporary array", "give the array a name first")
         self.array.check_writeable(self.name)

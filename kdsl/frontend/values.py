@@ -224,8 +224,7 @@ def emit_all(kind: OpKind, *operands: Value, **attrs: Any) -> tuple[Value, ...]:
         else:
             types = kind.result_types(*[x.type for x in operands], **attrs)
             if len(types) == 1:
-                with np.errstate(all="ignore"):
-                    folded = kind.evaluate(types[0], *[x.value for x in operands], **attrs)  # type: ignore[attr-defined]
+                folded = kind.evaluate(types[0], *[x.value for x in operands], **attrs)  # type: ignore[attr-defined]
                 return (const(types[0], folded),)
     context.emitted += 1
     return context.builder.make(kind, operands, attrs)
