@@ -5,6 +5,7 @@ from collections.abc import Callable
 from numpy import float32 as f32
 from numpy import float64 as f64
 
+from kdsl.frontend.macro import static
 from kdsl.ir import ops
 from kdsl.ir.maths import floor
 from kdsl.ir.opkind import OpKind
@@ -18,6 +19,12 @@ _SHIFTER, _SHIFTER_BITS = 1.5 * 2.0**52, 0x4338 << 48
 
 def unsigned(x: Number) -> Number:
     return bitcast(x, to=type_of(x).unsigned)
+
+
+@static
+def _true_value(constant: Number) -> int:
+    """In a kernel, `int` would wrap a large u64."""
+    return int(constant)
 
 
 def like(x: Number, model: Number) -> Number:
@@ -79,7 +86,7 @@ def mulhi_by_halves(x: Number, y: Number) -> Number:
 
 @expands(ops.power, constant=(1,), priority=1)
 def power_by_constant(x: Number, n: Number) -> Number:
-    digits = tuple(bin(n.item() % (1 << type_of(x).bits))[2:])
+    digits = tuple(bin(_true_value(n) % (1 << type_of(x).bits))[2:])
     result = x if n else x & 0 | 1
     for digit in digits[1:]:
         result = result * result * x if digit == "1" else result * result
@@ -126,7 +133,7 @@ def divide_by_constant(x: Number, y: Number, op: OpKind) -> Number:
     t = type_of(x)
     if not t.is_int:
         return NotImplemented
-    d = y.item()
+    d = _true_value(y)
     if d == 0:
         return x & 0
     if d > 0 and d & d - 1 == 0:
