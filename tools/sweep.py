@@ -10,9 +10,9 @@ import json
 import math
 import sys
 import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import mpmath
 import numpy as np
@@ -64,40 +64,13 @@ def compiled(name: str, precision: str = "default") -> Any:
     return kdsl.elementwise(lambda x: function(x, precision=precision))
 
 
-def nanoseconds(name: str, precision: str, dtype: type) -> str:
+def nanoseconds(name: str, dtype: type, precision: str = "default") -> str:
     """For one element, with the arrays in cache and the inputs ordinary."""
     low, high = (0.01, 0.99) if name in ("asin", "acos", "atanh") else (1, 10)
-    *inputs, out = np.random.default_rng(0).uniform(low, high, (2 + (name in BINARY), 8192))
-    inputs, out, kernel = (
-        [x.astype(dtype) for x in inputs],
-        out.astype(dtype),
-        compiled(name, precision),
-    )
+    shape, kernel = (2 + (name in BINARY), 8192), compiled(name, precision)
+    *inputs, out = np.random.default_rng(0).uniform(low, high, shape).astype(dtype)
     best = min(timeit.repeat(lambda: kernel(*inputs, out=out), number=5, repeat=200))
     return f"{best / 5 / len(out) * 1e9:.2f}"
-
-
-def error(report: Any) -> str:
-    wrong = f" ({report.special_mismatches} special values wrong)"
-    return f"{math.ceil(report.max_ulp * 1000) / 1000:.3f}" + wrong * bool(
-        report.special_mismatches
-    )
-
-
-def holds(report: Any, bound: float) -> bool:
-    return report.max_ulp < bound and not report.special_mismatches
-
-
-def f32_row(name: str, samples: int | None) -> Row:
-    cells, good = [], True
-    for precision, domain, bound in [("default", None, 1), ("fast", FAST.get(name), 4)]:
-        if precision == "fast" and name not in FAST:
-            return [*cells, "", "", ""], good
-        kernel = compiled(name, precision)
-        report = kdsl.accuracy(kernel, UNARY[name], kdsl.f32, domain=domain, samples=samples)
-        cells += [error(report), f"{report.worst!s}", nanoseconds(name, precision, kdsl.f32)]
-        good &= holds(report, bound)
-    return cells, good
 
 
 def finer(name: str) -> Callable[..., Any]:
@@ -108,35 +81,80 @@ def finer(name: str) -> Callable[..., Any]:
         return lambda *xs: REFERENCES[name](*(x.astype(np.longdouble) for x in xs))
 
     def reference(x: np.ndarray) -> np.ndarray:
-        y = UNARY[name](x).astype(np.longdouble)
-        curved = (x != 0) & (abs(x) < 30)
-        y[curved] = [np.longdouble(mpmath.nstr(getattr(mpmath, name)(v), 22)) for v in x[curved]]
+        y, mp = UNARY[name](x).astype(np.longdouble), mpmath.mp.clone()
+        mp.prec, curved = 80, (x != 0) & (abs(x) < 30)
+        y[curved] = [np.longdouble(mp.nstr(getattr(mp, name)(v), 22)) for v in x[curved]]
         return y
 
-    mpmath.mp.prec = 80
     return reference
 
 
-def sampled_row(name: str, samples: int | None) -> Row:
-    kernel, reference = compiled(name), REFERENCES[name]
-    count = samples or (2**18 if name in ("erf", "erfc") else 2**24)
-    double = kdsl.accuracy(kernel, finer(name), kdsl.f64, samples=count)
-    cells, good = [error(double), nanoseconds(name, "default", kdsl.f64), "", ""], holds(double, 1)
+class Found(NamedTuple):
+    max_ulp: float
+    worst: str
+    misrounded: int
+    special_mismatches: int
+
+    def within(self, bound: float) -> bool:
+        return self.max_ulp < bound and not self.special_mismatches
+
+    def __str__(self) -> str:
+        return f"{math.ceil(self.max_ulp * 1000) / 1000:.3f}"
+
+
+class Sweeps:
+    """Runs each sweep, unless the file of saved ones has it."""
+
+    def __init__(self, samples: int | None, file: Path | None) -> None:
+        self.samples, self.file = samples, file
+        self.saved = json.loads(file.read_text()) if file and file.exists() else {}
+
+    def __call__(
+        self,
+        name: str,
+        dtype: type,
+        samples: int | None = None,
+        precision: str = "default",
+        target: str = "cpu",
+    ) -> Found:
+        samples = self.samples or samples
+        key = f"{name} {dtype.__name__} {samples} {precision} {target}"
+        if key not in self.saved:
+            reference = finer(name) if dtype is kdsl.f64 else REFERENCES[name]
+            domain = FAST[name] if precision == "fast" else None
+            kernel = compiled(name, precision)
+            r = kdsl.accuracy(kernel, reference, dtype, target, domain, samples=samples)
+            self.saved[key] = r.max_ulp, str(r.worst), r.misrounded, r.special_mismatches
+            if self.file:
+                self.file.write_text(json.dumps(self.saved, indent=1))
+        return Found(*self.saved[key])
+
+
+def f32_row(name: str, sweep: Sweeps) -> Row:
+    found = sweep(name, kdsl.f32)
+    cells = [str(found), found.worst, nanoseconds(name, kdsl.f32)]
+    if name not in FAST:
+        return [*cells, "", "", ""], found.within(1)
+    fast = sweep(name, kdsl.f32, precision="fast")
+    cells += [str(fast), fast.worst, nanoseconds(name, kdsl.f32, "fast")]
+    return cells, found.within(1) and fast.within(4)
+
+
+def sampled_row(name: str, sweep: Sweeps) -> Row:
+    double = sweep(name, kdsl.f64, 2**18 if name in ("erf", "erfc") else 2**24)
+    cells, good = [str(double), nanoseconds(name, kdsl.f64), "", ""], double.within(1)
     if name in BINARY:
-        single = kdsl.accuracy(kernel, reference, kdsl.f32, samples=count)
-        cells[2:] = error(single), nanoseconds(name, "default", kdsl.f32)
-        good &= holds(single, 1)
-    narrow = [kdsl.accuracy(kernel, reference, t, samples=max(count, 2**16)) for t in NARROW]
-    wrong = sum(report.misrounded + report.special_mismatches for report in narrow)
+        single = sweep(name, kdsl.f32, 2**24)
+        cells[2:] = str(single), nanoseconds(name, kdsl.f32)
+        good &= single.within(1)
+    narrow = [sweep(name, dtype, 2**24) for dtype in NARROW]
+    wrong = sum(found.misrounded + found.special_mismatches for found in narrow)
     return [*cells, str(wrong)], good and not wrong
 
 
-def models_row(name: str, samples: int | None) -> Row:
-    kernel, reference = compiled(name), REFERENCES[name]
-    reports = [
-        kdsl.accuracy(kernel, reference, kdsl.f32, m, samples=samples or 2**12) for m in MODELS
-    ]
-    return [error(report) for report in reports], all(report.max_ulp < 3 for report in reports)
+def models_row(name: str, sweep: Sweeps) -> Row:
+    found = [sweep(name, kdsl.f32, 2**12, target=model) for model in MODELS]
+    return list(map(str, found)), all(each.max_ulp < 3 for each in found)
 
 
 TABLES = {
@@ -146,36 +164,25 @@ TABLES = {
 }
 
 
-def rows(table: str, names: list[str], samples: int | None, save: Path | None) -> Iterator[Row]:
-    measure, known, _ = TABLES[table]
-    saved = json.loads(save.read_text()) if save and save.exists() else {}
-    for name in names or known:
-        key = f"{table} {name} {samples}"
-        if key not in saved:
-            saved[key] = measure(name, samples)
-            if save:
-                save.write_text(json.dumps(saved, indent=1))
-        cells, good = saved[key]
-        yield [f"`{name}`", *cells], good
-
-
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the error and speed of kdsl.math.")
     parser.add_argument("names", nargs="*", help="functions to measure; all by default")
     parser.add_argument("--table", choices=TABLES, default="f32")
     parser.add_argument("--samples", type=int, help="try this many inputs, for a quick look")
-    parser.add_argument("--save", type=Path, help="keep rows here, and resume from them")
+    parser.add_argument("--save", type=Path, help="keep errors here, and resume from them")
     options = parser.parse_args()
-    _, known, heading = TABLES[options.table]
+    row, known, heading = TABLES[options.table]
     if unknown := set(options.names) - set(known):
         parser.error(f"this table has no {', '.join(unknown)}; choose from {', '.join(known)}")
     print(f"| Function | {heading} |\n|---|{'--:|' * (heading.count('|') + 1)}", flush=True)
-    failed = False
-    for cells, good in rows(options.table, options.names, options.samples, options.save):
-        print(f"| {' | '.join(cells)} |", flush=True)
-        failed |= not good
-    return failed
+    sweep, failed = Sweeps(options.samples, options.save), []
+    for name in options.names or known:
+        cells, good = row(name, sweep)
+        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+        failed += [] if good else [name]
+    if failed:
+        sys.exit(f"past the bound, or wrong at a special value: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -130,6 +130,8 @@ class _Sweep:
     is_model: bool
 
     def __call__(self, span: range) -> Accuracy:
+        # Once it has freed this, glibc keeps each block's arrays instead of paging them in again.
+        np.empty(32 * self.block)
         with np.errstate(all="ignore"):
             starts = span[:: self.block]
             blocks = (self.domain.block(i, min(i + self.block, span.stop)) for i in starts)
