@@ -29,8 +29,9 @@ class Parameters:
         self.function, self.elementwise = function, elementwise
         code = function.__code__
         self.positional = code.co_varnames[: code.co_argcount]
-        variadic = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
-        self.all_positional = not variadic and not code.co_kwonlyargcount
+        self.all_positional = not code.co_flags & inspect.CO_VARARGS and not code.co_kwonlyargcount
+        if code.co_flags & inspect.CO_VARKEYWORDS:
+            raise TypeError(f"{function.__name__} takes **keywords; a kernel must name each one")
 
     @cached_property
     def declared(self) -> inspect.Signature:
@@ -91,7 +92,10 @@ def accept(name: str, value: Any, elementwise: bool) -> Any:
         return int(value) if isinstance(value, int) else float(value)
     array = shared_array(name, value)
     if array is None and elementwise and (isinstance(value, list) or hasattr(value, "__array__")):
-        array = np.asarray(value)  # only read, so a copy will do
+        try:
+            array = np.asarray(value)  # only read, so a copy will do
+        except ValueError as error:
+            raise ValueError(f"argument '{name}' does not make an array: {error}") from None
     if array is None:
         way_out = _WHAT_KERNELS_TAKE
         if isinstance(value, list):

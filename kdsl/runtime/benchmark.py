@@ -37,7 +37,7 @@ class Timing:
     def __repr__(self) -> str:
         return (
             f"{_duration(self.median)} a call (best {_duration(self.best)}, "
-            f"spread {_duration(self.spread)}; {len(self.samples)} samples of {self.calls:,} calls)"
+            f"spread {_duration(self.spread)}; {len(self.samples)} samples of {self.calls:,})"
         )
 
 
@@ -53,7 +53,8 @@ def benchmark(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> T
     gc.disable()
     try:
         calls = 1
-        while (seconds := _time(call, calls)) < SAMPLE_SECONDS / 2:
+        # The lesser of two, because a kernel's second call compiles its native entry.
+        while (seconds := min(_time(call, calls), _time(call, calls))) < SAMPLE_SECONDS / 2:
             calls *= 2
         count = max(3, min(SAMPLES, int(PATIENCE_SECONDS / seconds)))
         return Timing(tuple(_time(call, calls) / calls for _ in range(count)), calls)

@@ -25,6 +25,7 @@ from typing import (
 from kdsl.backend.target import Target
 from kdsl.backend.targets import target as make_target
 from kdsl.ir.lazy import load
+from kdsl.runtime.call import Call
 from kdsl.runtime.neighbours import is_dask_array
 from kdsl.runtime.program import Program
 from kdsl.runtime.run import Run, record
@@ -80,18 +81,30 @@ class Kernel(Generic[P, R]):
     @surface
     def compile(self, /, *args: Any, target: str | Target | None = None, **kwargs: Any) -> Program:
         """The code for arguments like these, without running it."""
-        made = self._specialisations.get(self._source.call(args, kwargs), self._target(target))
+        _, made = self._prepare(args, kwargs, target)
         return Program(made.compiled, made)
 
     @surface
     def run(self, /, *args: Any, target: str | Target | None = None, **kwargs: Any) -> Run:
         """Call it, and keep the cycles, the listing and what the reports need."""
-        call = self._source.call(args, kwargs)
-        made = self._specialisations.get(call, self._target(target))
+        call, made = self._prepare(args, kwargs, target)
         return record(made.compiled, made, call, made.leaves(call))
 
-    def _target(self, target: str | Target | None) -> Target:
-        return self._specialisations.target if target is None else make_target(target)
+    def _prepare(
+        self, args: tuple[Any, ...], keywords: dict[str, Any], target: Any
+    ) -> tuple[Call, Specialisation]:
+        if (
+            not isinstance(target, str | Target | None)
+            and "target" in self._source.parameters.names
+        ):
+            keywords, target = keywords | {"target": target}, None  # the kernel's own argument
+        call = self._source.call(args, keywords)
+        machine = self._specialisations.target if target is None else make_target(target)
+        return call, self._specialisations.get(call, machine)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """In a class it binds as a function does, so a named tuple can have kernels as methods."""
+        return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> Any:
         return load("kdsl.runtime.pickling").reduce(self)

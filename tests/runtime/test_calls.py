@@ -90,6 +90,21 @@ def test_tuples_of_arrays():
         swap(Pair(pair.x, [1]))
 
 
+def test_a_method_and_a_parameter_named_target():
+    class Table(namedtuple("Table", "keys")):
+        @kdsl.kernel
+        def find(self, target):
+            for i in range(len(self.keys)):
+                if self.keys[i] == target:
+                    return i
+            return -1
+
+    table = Table(np.array([5, 7, 9]))
+    assert [table.find(key) for key in (9, 7, 4)] == [2, 1, -1]
+    assert Table.find.run(table, target=7).value == 1
+    assert Table.find.run(table, 7, target="reference").value == 1
+
+
 def test_numbers_vary_freely_and_constants_specialise(traces):
     @kdsl.kernel
     def pick(k, mode):
@@ -286,7 +301,7 @@ def test_benchmark_warms_up_then_repeats(monkeypatch):
     clock = [0.0]
 
     def tick(seconds):
-        clock[0] += seconds if clock[0] else 1.0  # the first call compiles
+        clock[0] += seconds if clock[0] >= 2 else 1.0  # the first two calls compile
 
     monkeypatch.setattr(benchmark.time, "perf_counter", lambda: clock[0])
     timing = kdsl.benchmark(tick, seconds=0.001)

@@ -106,7 +106,9 @@ def accuracy(options: Namespace) -> None:
             **settings
         )
     domain: Any = options.domain and tuple(map(tuple, options.domain))
-    machine = _target(options, function._target(None) if isinstance(function, Kernel) else "cpu")
+    machine = _target(
+        options, function._specialisations.target if isinstance(function, Kernel) else "cpu"
+    )
     try:
         sweep = load("kdsl.runtime.accuracy").accuracy(
             function, reference, dtype, machine, domain[0] if len(domain or ()) == 1 else domain
@@ -226,7 +228,9 @@ def _passes(chosen: Kernel[Any, Any], args: list[Any], keywords: dict[str, Any])
 
     leaves = call.leaves(traced.function.interface, traced.captured_arrays)
     try:
-        chosen._target(None).compile(traced.function, source.settings.for_back_end(observe), leaves)
+        chosen._specialisations.target.compile(
+            traced.function, source.settings.for_back_end(observe), leaves
+        )
     finally:  # the passes that led to a refusal are worth reading too
         yield f"== trace\n{stages[0][1]}"
         for (_, before), (name, after) in pairwise(stages):
@@ -251,7 +255,7 @@ def _compared(
 ) -> dict[str, Any]:
     row = dict.fromkeys(("target", "cycles", "cycles_an_element", "max_ulp", "refusal"))
     row |= {"target": name, "notes": []}
-    own = chosen._target(None)
+    own = chosen._specialisations.target
 
     def attempt() -> Run:
         values = [*args, *keywords.values()]
