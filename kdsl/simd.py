@@ -1,0 +1,445 @@
+"""The Ascend 950's vector intrinsics, spelt as in TileLang's `T.simd`; see docs/ascend.md.
+
+Each works only inside a kernel. `kdsl.library.simd` and its siblings say what they compute.
+"""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial, wraps
+from typing import Any
+
+import numpy as np
+
+from kdsl.frontend.context import call
+from kdsl.frontend.values import constant, is_static, wrap
+from kdsl.ir.lazy import load
+from kdsl.ir.opkind import require
+from kdsl.ir.types import F32, INT
+from kdsl.library import simd_calls as calls
+from kdsl.library.lanes import BYTES, choose, register
+from kdsl.library.lanes_calls import intrinsic, operand
+from kdsl.library.simd_calls import BYTE, ZEROING, SimdPair, issued, merged
+from kdsl.library.simd_convert import FP4, held_as, ratio
+from kdsl.library.simd_memory import BLOCK
+
+__all__ = ["SimdPair"]
+
+
+def _public(function: Callable[..., Any], name: str = "", **how: Any) -> Any:
+    __all__.append(name or function.__name__)
+    return intrinsic("simd", function, name, **how)
+
+
+def _addressing(name: str) -> Callable[[Callable[..., Any]], Any]:
+    return partial(_public, addresses=(name,))
+
+
+def _updating(function: Callable[..., Any], name: str = "") -> Any:
+    """The result goes back into the variable that was passed as `dst`."""
+
+    @wraps(function)
+    def update(dst: Any, *args: Any, **keywords: Any) -> Any:
+        result = function(dst.get(), *args, **keywords)
+        dst.set(result)
+        return result
+
+    return _public(update, name, references=("dst",))
+
+
+def _family(
+    names: str, make: Callable[[str], Callable[..., Any]], offer: Any = _public
+) -> list[Any]:
+    return [offer(make(name), name) for name in names.split()]
+
+
+# Masks
+
+
+def _pattern(name: str) -> Callable[..., Any]:
+    return lambda elem_width, dist="PAT_ALL": issued(
+        name, {}, calls.mask_type(elem_width), dist=dist
+    )
+
+
+def _mask_logic(name: str) -> Callable[..., Any]:
+    return lambda src0, src1, mask: issued(name, {"src0": src0, "src1": src1, "mask": mask}, BYTE)
+
+
+def _mask_half(name: str) -> Callable[..., Any]:
+    return lambda src, part=0: issued(name, {"src": src}, BYTE, part=calls.part_number(part))
+
+
+def _mask_pair(name: str) -> Callable[..., Any]:
+    return lambda src0, src1, width=32: issued(
+        name, {"src0": src0, "src1": src1}, calls.mask_type(width)
+    )
+
+
+pset, pge = _family("pset pge", _pattern)
+pand, por, pxor, psel = _family("pand por pxor psel", _mask_logic)
+ppack, punpack = _family("ppack punpack", _mask_half)
+pintlv, pdintlv = _family("pintlv pdintlv", _mask_pair)
+
+
+@_public
+def pnot(src: Any, mask: Any) -> Any:
+    return issued("pnot", {"src": src, "mask": mask}, BYTE)
+
+
+@_public
+def update_mask(value: Any, width: int = 32) -> Any:
+    """The first `value` lanes, or all of them."""
+    count = call(max, call(min, wrap(operand(value, INT, "value")), BYTES), 0)
+    return issued("update_mask", {"value": count}, calls.mask_type(width))
+
+
+# Registers
+
+
+@_public
+def alloc_var(dtype: Any) -> Any:
+    """A register of zeros."""
+    return calls.zeros(dtype)
+
+
+@_public
+def alloc_local(shape: Any, dtype: Any) -> Any:
+    """An array of registers of zeros. A loop over a constant range that indexes it is unrolled."""
+    shape = constant(shape, "the shape")
+    return calls.local(tuple(shape) if isinstance(shape, tuple | list) else (shape,), dtype)
+
+
+@_public
+def pair_get(pair: Any, index: int) -> Any:
+    require(isinstance(pair, SimdPair), "takes the result of an intrinsic that gives two")
+    return pair[choose("the index", constant(index, "the index"), (0, 1))]
+
+
+@_public
+def reinterpret(value: Any, dtype: Any) -> Any:
+    """The same 256 bytes as another type. The arguments may come in either order."""
+    value, dtype = (dtype, value) if is_static(value) else (value, dtype)
+    format, t = calls.format_of(dtype), calls.register_type(value, "the value")
+    require(not t.is_bool and format != "bool", "cannot change a mask to a vector, or back")
+    return calls.tagged(calls.viewed(calls.untagged(value), held_as(format)), format)
+
+
+# Memory
+
+
+@_addressing("addr")
+def access_ptr(addr: Any, access_type: str = "r", *extents: Any, **extent: Any) -> Any:
+    """The address of an element. How it will be used makes no difference here."""
+    return calls.pointer(addr)
+
+
+@_addressing("buf_access")
+def make_ubuf_ptr(buf_access: Any, dtype: Any) -> Any:
+    """A pointer to `dtype`, for `vld(post_inc=)` and `vsstb(update=True)` to move."""
+    return replace(calls.pointer(buf_access), element=held_as(calls.format_of(dtype)))
+
+
+@_addressing("addr")
+def vld(addr: Any, dist: str = "NORM", *, post_inc: Any = None) -> Any:
+    """A vector; with `post_inc`, the pair of that and the pointer moved on by so many elements."""
+    at = calls.pointer(addr)
+    x = issued("vld", {"addr": at}, dist=dist)
+    return x if post_inc is None else SimdPair((x, at.moved(post_inc, at.element.bits)))
+
+
+@_addressing("addr")
+def vld2(addr: Any, dist: str = "DINTLV_B16", off: Any = None) -> Any:
+    """The even and the odd elements of 512 bytes, from `off` elements on."""
+    at = calls.pointer(addr)
+    return issued(
+        "vld2", {"addr": at if off is None else at.moved(off, at.element.bits)}, dist=dist
+    )
+
+
+@_addressing("addr")
+def vsts(addr: Any, src: Any, mask: Any = None, dist: str = "NORM_B32", extent: Any = None) -> None:
+    """Store a vector's bytes. The suffix of `dist` is the width of the mask's lanes."""
+    issued("vsts", {"addr": addr, "src": src, "mask": mask}, dist=dist)
+
+
+@_addressing("base")
+def vsstb(src: Any, base: Any, stride: Any, mask: Any = None, update: bool = False) -> Any:
+    """Store each block apart. `stride` is `step << 16 | shift`, in blocks."""
+    at, stride = calls.pointer(base), wrap(operand(stride, INT, "stride"))
+    word = call(np.int32, (stride + 2**31) % 2**32 - 2**31 if is_static(stride) else stride)
+    issued("vsstb", {"base": at, "src": src, "stride": word, "mask": mask}, update=update)
+    return at.moved(stride & 0xFFFF, 8 * BLOCK) if update else None
+
+
+@_addressing("addr")
+def pld(addr: Any, dist: str = "NORM") -> Any:
+    return issued("pld", {"addr": addr}, BYTE, dist=dist)
+
+
+@_addressing("addr")
+def pst(addr: Any, src: Any, dist: str = "NORM") -> None:
+    issued("pst", {"addr": addr, "src": src}, BYTE, dist=dist)
+
+
+def _gather(name: str) -> Callable[..., Any]:
+    return lambda base, index, mask=None: issued(name, {"base": base, "index": index, "mask": mask})
+
+
+vgather2, vgatherb = _family("vgather2 vgatherb", _gather, _addressing("base"))
+
+
+@_addressing("base")
+def vscatter(src: Any, base: Any, index: Any, mask: Any = None) -> None:
+    issued("vscatter", {"base": base, "src": src, "index": index, "mask": mask})
+
+
+@_public
+def mem_bar(mem_type: str) -> None:
+    """Order earlier accesses of one kind before later ones of another, as in "VST_VLD"."""
+    issued("mem_bar", {}, BYTE, between=mem_type)
+
+
+# Arithmetic
+
+
+def _masked(name: str, mask: Any, mode: Any, precision: Any = None, **operands: Any) -> Any:
+    attrs = {} if precision is None else {"precision": precision}
+    return merged(issued(name, operands | {"mask": mask}, **attrs), mask, mode, operands.get("dst"))
+
+
+def _unary(name: str) -> Callable[..., Any]:
+    return lambda src, mask=None, mode=ZEROING: _masked(name, mask, mode, src=src)
+
+
+def _binary(name: str) -> Callable[..., Any]:
+    return lambda src0, src1, mask=None, mode=ZEROING: _masked(
+        name, mask, mode, src0=src0, src1=src1
+    )
+
+
+def _zeroing(name: str) -> Callable[..., Any]:
+    return lambda src0, src1, mask=None: _masked(name, mask, ZEROING, src0=src0, src1=src1)
+
+
+def _with_scalar(name: str) -> Callable[..., Any]:
+    return lambda src, scalar, mask=None, mode=ZEROING: _masked(
+        name, mask, mode, src=src, scalar=scalar
+    )
+
+
+def _special(name: str) -> Callable[..., Any]:
+    def special(src: Any, mask: Any = None, mode: str = ZEROING, precision: Any = None) -> Any:
+        """Flushes subnormals, unless `precision="ftz_false"`."""
+        return _masked(name, mask, mode, precision, src=src)
+
+    return special
+
+
+def _carrying(name: str) -> Callable[..., Any]:
+    def carrying(src0: Any, src1: Any, carrysrcp: Any, mask: Any = None) -> Any:
+        """The pair of the carry out and the result."""
+        return _masked(name, mask, ZEROING, src0=src0, src1=src1, carrysrcp=carrysrcp)
+
+    return carrying
+
+
+def _accumulating(name: str) -> Callable[..., Any]:
+    def accumulating(dst: Any, src0: Any, src1: Any, mask: Any = None, mode: str = ZEROING) -> Any:
+        """`vmula` makes `dst + src0*src1`, and `vmadd` `dst*src0 + src1`."""
+        return _masked(name, mask, mode, dst=dst, src0=src0, src1=src1)
+
+    return accumulating
+
+
+def _histogram(name: str) -> Callable[..., Any]:
+    return lambda dst, src, mask=None, bin=0: issued(
+        name, {"dst": dst, "src": src, "mask": mask}, bin=bin
+    )
+
+
+vabs, vneg, vrelu, vnot = _family("vabs vneg vrelu vnot", _unary)
+vadd, vsub, vmul, vmax, vmin, vabsdif = _family("vadd vsub vmul vmax vmin vabsdif", _binary)
+vand, vor, vxor, vshl, vshr = _family("vand vor vxor vshl vshr", _binary)
+vaddc, vsubc, vmull, vprelu, vexpdif = _family("vaddc vsubc vmull vprelu vexpdif", _zeroing)
+vadds, vmuls, vmaxs, vmins = _family("vadds vmuls vmaxs vmins", _with_scalar)
+vshls, vshrs = _family("vshls vshrs", _with_scalar)
+vexp, vln, vsqrt = _family("vexp vln vsqrt", _special)
+vaddcs, vsubcs = _family("vaddcs vsubcs", _carrying)
+vmula, vmadd = _family("vmula vmadd", _accumulating, _updating)
+dhistv2, chistv2 = _family("dhistv2 chistv2", _histogram, _updating)
+
+
+@_updating
+def vaxpy(dst: Any, src: Any, scalar: Any, mask: Any = None, mode: str = ZEROING) -> Any:
+    """`dst + src*scalar`, rounded once."""
+    return _masked("vaxpy", mask, mode, dst=dst, src=src, scalar=scalar)
+
+
+@_public
+def vdiv(src0: Any, src1: Any, mask: Any = None, mode: str = ZEROING, precision: Any = None) -> Any:
+    """The precisions give the same bits here, and differ in cycles."""
+    choose("the precision", precision, (None, "ftz_true", "exact", "vdiv_0ulp_ftz_true"))
+    if precision not in (None, "ftz_true"):
+        choose("for exact division the type", calls.register_type(src0, "src0").element, [F32])
+        precision = "exact"
+    return _masked("vdiv", mask, mode, precision or "default", src0=src0, src1=src1)
+
+
+@_public
+def vlrelu(src: Any, alpha: Any, mask: Any = None) -> Any:
+    return _masked("vlrelu", mask, ZEROING, src=src, alpha=alpha)
+
+
+@_public
+def vcmp(src0: Any, src1: Any, mask: Any = None, op: str = "eq") -> Any:
+    return issued("vcmp", {"src0": src0, "src1": src1, "mask": mask}, op=op)
+
+
+@_public
+def vcmps(src: Any, scalar: Any, mask: Any = None, op: str = "lt") -> Any:
+    return issued("vcmps", {"src": src, "scalar": scalar, "mask": mask}, op=op)
+
+
+@_public
+def vcvt(
+    src: Any,
+    target_dtype: Any,
+    mask: Any = None,
+    round: str = "ROUND_R",
+    sat: bool = True,
+    part: Any = 0,
+    mode: str = ZEROING,
+) -> Any:
+    """Convert. Where the widths differ, `part` picks which narrow lane of each wide one is used."""
+    to, part = calls.format_of(target_dtype), calls.part_number(part)
+    new = calls.converted(src, to, mask, round, bool(constant(sat, "`sat`")), part)
+    if not calls.merges(mode):
+        return new
+    t = calls.register_type(src, "src")
+    how = {"source": t.bits // 8, "part": part, "parts": ratio(getattr(src, "format", t.name), to)}
+    everywhere = calls.untagged(calls.zeros("uint8")) == 0
+    operands = {
+        "src": new,
+        "dst": calls.old_value(new),
+        "mask": everywhere if mask is None else mask,
+    }
+    return issued("vcvt_merge", operands, **how)
+
+
+# Across lanes
+
+
+def _pair(name: str) -> Callable[..., Any]:
+    return lambda src0, src1: issued(name, {"src0": src0, "src1": src1})
+
+
+def _half(name: str) -> Callable[..., Any]:
+    return lambda src, part=0: issued(name, {"src": src}, part=calls.part_number(part))
+
+
+vcadd, vcmax, vcmin, vcpadd = _family("vcadd vcmax vcmin vcpadd", _unary)
+vcgadd, vcgmax, vcgmin = _family("vcgadd vcgmax vcgmin", _unary)
+vintlv, vdintlv = _family("vintlv vdintlv", _pair)
+vpack, vunpack = _family("vpack vunpack", _half)
+
+
+def _kept(mask: Any, mode: Any) -> dict[str, Any]:
+    return {
+        "mask": mask,
+        "dst": calls.old_value() if calls.merges(mode) and mask is not None else None,
+    }
+
+
+@_public
+def vdup(src: Any, dtype_str: Any, mask: Any = None, mode: str = ZEROING) -> Any:
+    """A number in every active lane."""
+    format = calls.format_of(dtype_str)
+    require(calls.tagged(None, format) is None, f"cannot make {format}; convert to it with vcvt")
+    return issued("vdup", {"src": src} | _kept(mask, mode), register(held_as(format)))
+
+
+@_public
+def vdupv(src: Any, mask: Any = None, pos: str = "POS_LOWEST", mode: str = ZEROING) -> Any:
+    """The first or the last lane, in every active lane."""
+    return issued("vdupv", {"src": src} | _kept(mask, mode), pos=pos)
+
+
+@_public
+def vci(index: Any, dtype_str: Any, order: str = "INC_ORDER") -> Any:
+    """`index` and the numbers after it, rising or falling."""
+    return issued(
+        "vci", {"index": index}, register(held_as(calls.format_of(dtype_str))), order=order
+    )
+
+
+@_public
+def vsel(src0: Any, src1: Any, mask: Any) -> Any:
+    return issued("vsel", {"src0": src0, "src1": src1, "mask": mask})
+
+
+@_public
+def vselr(src: Any, index: Any) -> Any:
+    """Lanes by number, which wraps."""
+    return issued("vselr", {"src": src, "index": index})
+
+
+@_public
+def vsqz(src: Any, mask: Any = None, mode: str = "MODE_STORED") -> Any:
+    """The active lanes side by side, then zeros."""
+    choose("the mode", mode, ("MODE_STORED", "MODE_NO_STORED"))
+    return issued("vsqz", {"src": src, "mask": mask})
+
+
+@_public
+def vusqz(mask: Any, dtype: Any = "int32") -> Any:
+    """For each lane, how many below it are active."""
+    return issued("vusqz", {"mask": mask}, register(held_as(calls.format_of(dtype))))
+
+
+# The other names of TileLang that kernels' bodies use
+
+
+@_public
+def serial(*bounds: Any, **hints: Any) -> Any:
+    return call(range, *bounds)
+
+
+@_public
+def Unroll(*bounds: Any, **hints: Any) -> Any:
+    """A range, unrolled if it is constant."""
+    return tuple(range(*bounds)) if is_static(bounds) else call(range, *bounds)
+
+
+@_public
+def SimdVF() -> Any:
+    """For `with`. A kernel is one vector function already, so it only indents."""
+    return nullcontext()
+
+
+@_public
+def infinity(dtype: Any) -> Any:
+    t = held_as(calls.format_of(dtype))
+    require(t.format and t.format.has_infinity, f"needs a type that has one, not {t.numpy_name}")
+    return t.dtype.type(np.inf)
+
+
+@_public
+def max_value(dtype: Any) -> Any:
+    t = held_as(calls.format_of(dtype))
+    return t.dtype.type(t.format.largest if t.format else t.limits[1])
+
+
+int8, int16, int32, int64 = np.int8, np.int16, np.int32, np.int64
+uint8, uint16, uint32, uint64 = np.uint8, np.uint16, np.uint32, np.uint64
+float16, float32 = np.float16, np.float32
+_NARROW = {name: name for name in ("bfloat16", "float8_e4m3fn", "float8_e5m2", FP4)}
+_NARROW["float8_e4m3"] = "float8_e4m3fn"
+__all__ += [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+__all__ += ["float16", "float32", *_NARROW]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _NARROW:
+        raise AttributeError(f"module 'kdsl.simd' has no attribute {name!r}")
+    return getattr(load("ml_dtypes"), _NARROW[name])

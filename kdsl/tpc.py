@@ -1,0 +1,315 @@
+"""The Gaudi TPC's intrinsics and special functions. docs/tpc.md has the rules.
+
+Each works only inside a kernel. Most come from the naming scheme, and are made on first use.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from kdsl.frontend.values import constant, emit, unwrap, wrap
+from kdsl.ir import ops
+from kdsl.ir.lazy import load
+from kdsl.ir.opkind import NONE, OpKind, require
+from kdsl.ir.types import BF16, BOOL, E4M3, E5M2, F16, F32, I8, I16, I32, U8, U16, U32, Type
+from kdsl.library import tpc as meanings
+from kdsl.library import tpc_calls as calls
+from kdsl.library import tpc_special
+from kdsl.library.lanes import BYTES, choose, register
+from kdsl.library.lanes_calls import intrinsic, issue, operand, vector_type
+from kdsl.library.tpc import (
+    COMPARISONS,
+    DIMENSIONS,
+    INSTRUCTIONS,
+    SW_EXP_IS_NUM,
+    SW_NEG,
+    SW_RHU,
+    SW_SAT,
+)
+from kdsl.library.tpc_calls import Form, Int5
+from kdsl.library.tpc_memory import index_space
+
+SW_RHNE, SW_RZ, SW_RU, SW_RD = (meanings.SWITCHES[name] for name in meanings.ROUNDINGS)
+_TYPES = {t.name: t for t in (F32, BF16, F16, I32, U32, I16, U16, I8, U8)} | {
+    "f8": E4M3,
+    "h8": E5M2,
+}
+_MAKERS: dict[str, Callable[[], Callable[..., Any]]] = {}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MAKERS:
+        raise AttributeError(f"module 'kdsl.tpc' has no attribute {name!r}")
+    return globals().setdefault(name, intrinsic("tpc", _MAKERS[name](), name))
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def _public(function: Callable[..., Any]) -> Any:
+    _MAKERS[function.__name__] = lambda: function
+    return __getattr__(function.__name__)
+
+
+def MkWr(lower: int, upper: int) -> int:
+    """The switches that enable the two groups of `mov_dual_group`'s destination."""
+    return lower << 12 | upper << 13
+
+
+@_public
+def int5(*items: Any) -> Any:
+    """Up to five coordinates, from dimension 0; the rest are zero."""
+    items = tuple(items[0]) if len(items) == 1 and isinstance(items[0], tuple | Int5) else items
+    require(len(items) <= DIMENSIONS, "takes at most five integers")
+    return Int5.of((*items, *[0] * (DIMENSIONS - len(items))), "its items")
+
+
+@_public
+def float128(v1: Any = 0.0, v2: Any = 0.0) -> Any:
+    """A pair of f32 vectors."""
+    return calls.Pair(*(wrap(operand(x, register(F32), "a half")) for x in (v1, v2)))
+
+
+@_public
+def get_index_space_offset() -> Any:
+    return Int5.of(0, "")
+
+
+@_public
+def get_index_space_size() -> Any:
+    """The first array's shape with dimension 0 in vectors, unless the model is given another."""
+    buffer, _, (length, *others), _ = calls.geometry(calls.first_tensor())
+    lanes = register(buffer.type.element).lanes
+    sizes = (unwrap(n, I32) for n in ((length + lanes - 1) // lanes, *others))
+    return Int5.of(issue(index_space, *sizes, t=I32), "")
+
+
+@_public
+def get_dim_size(tensor: Any, dim: int) -> Any:
+    return calls.geometry(tensor)[2][calls.dimension(dim)]
+
+
+@_public
+def v_f32_reduce_add(a: Any) -> Any:
+    """The sum, in every lane, by a tree of neighbours."""
+    x, lane = operand(a, register(F32), "a"), np.arange(64)
+    for step in (1, 2, 4, 8, 16, 32):
+        x = emit(
+            INSTRUCTIONS["add"],
+            x,
+            emit(ops.shuffle, x, pattern=tuple((lane ^ step).tolist())),
+            t=x.type,
+        )
+    return wrap(x)
+
+
+def _retyping(before: int | None, lanes: int) -> Callable[..., Any]:
+    def retype(p: Any) -> Any:
+        """The same bits, as a predicate for lanes of another width."""
+        t, x = vector_type(p, "p"), p.value
+        choose(
+            "a predicate with the lanes",
+            t.lanes if t.is_bool else None,
+            [before] if before else (64, 128, 256),
+        )
+        while x.kind is INSTRUCTIONS["retype"]:
+            x = x.args[0]
+        return wrap(
+            x if x.type.lanes == lanes else emit(INSTRUCTIONS["retype"], x, t=x.type, lanes=lanes)
+        )
+
+    return retype
+
+
+for _lanes in (64, 128, 256):
+    _MAKERS[f"to_bool{_lanes}"] = partial(_retyping, None, _lanes)
+    _MAKERS[f"from_bool{_lanes}"] = partial(_retyping, _lanes, BYTES)
+
+
+# The naming scheme
+
+
+def _formed(*fields: Any, **more: Any) -> Callable[..., Any]:
+    form = Form(*fields, **more)
+    signature = form.signature
+
+    def function(*args: Any, **keywords: Any) -> Any:
+        bound = signature.bind(*args, **keywords)
+        bound.apply_defaults()
+        return form(**bound.arguments)
+
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    return function
+
+
+def _offer(
+    stem: str, instruction: str, names: str, t: Type, forms: str = "b vb s", **more: Any
+) -> None:
+    """`forms` are among `b` and `vb`, `v` for a vector form with no suffix, and `s`."""
+    for form in forms.split():
+        name = {"s": f"s_{stem}", "v": f"v_{stem}"}.get(form, f"v_{stem}_{form}")
+        width = t if form == "s" else register(t)
+        _MAKERS[name] = partial(_formed, instruction, names, width, form == "vb", **more)
+
+
+def _typed(instruction: str, types: Any = None) -> Iterator[tuple[str, Type]]:
+    legal = types or INSTRUCTIONS[instruction].types
+    return ((name, t) for name, t in (_TYPES | {"i1": BOOL}).items() if t in legal)
+
+
+_STORE = {"income": ""}
+_OPERATIONS: list[tuple[str, str, dict[str, Any]]] = [
+    ("add sub mul max min and or xor " + " ".join(f"cmp_{op}" for op in COMPARISONS), "a b", {}),
+    ("abs mov not nearbyint", "a", {}),
+    ("shl shr ash", "a n", {}),
+    ("mac", "a b acc", {"income": "acc"}),
+    ("mac_acc32", "a b acc", {"income": "acc", "forms": "b vb"}),
+    ("ld_tnsr", "coords tensor", {"forms": "b vb"}),
+    ("ld_tnsr_partial", "coords tensor size offset", {"forms": "b vb"}),
+    ("st_tnsr", "coords tensor value", {"forms": "v", **_STORE}),
+    ("st_tnsr_partial", "coords tensor value size offset", {"forms": "v", **_STORE}),
+    ("ld_g", "addr", {"forms": "v s"}),
+    ("st_g", "addr value", {"forms": "s", **_STORE}),
+    ("shuffle", "a control", {"forms": "b vb"}),
+    ("mov_dual_group", "a byte_mask src dst", {"forms": "b vb", "constants": ("src", "dst")}),
+]
+for _instructions, _names, _more in _OPERATIONS:
+    for _instruction in _instructions.split():
+        for _name, _t in _typed(_instruction):
+            # The vendor's integer vector multiplies give several vectors, and are left out.
+            _only = {"forms": "s"} if _instruction == "mul" and _t.is_int else {}
+            _offer(f"{_name}_{_instruction}", _instruction, _names, _t, **_more | _only)
+for _op in COMPARISONS:
+    for _name, _t in _TYPES.items():
+        for _other, _u in _TYPES.items():
+            if _u.bits == _t.bits:
+                _offer(
+                    f"{_name}_sel_{_op}_{_other}",
+                    f"sel_{_op}",
+                    "a b c d",
+                    _t,
+                    attrs=(("compared", _u),),
+                )
+for _t, _u in ((F32, I32), (I32, F32)):
+    _offer(f"convert_{_t}_to_{_u}", "convert", "a", _t, attrs=(("to", _u),))
+for _t in (BF16, F16):
+    _offer(f"convert_{_t}_to_f32_all", "widen", "a", _t, "b vb")
+    _offer(f"convert_f32_to_{_t}_all", "narrow", "pair", F32, "b vb", attrs=(("to", _t),))
+_offer("f32_form_fp_num_ie", "form_fp_num", "e s m", F32, "b vb")
+_MAKERS["gen_addr"] = partial(_formed, "gen_addr", "coords tensor", I32)
+for _t in (U32, U16, U8):
+    _MAKERS[f"read_lane_id_{_t.bits // 8}b_b"] = partial(_formed, "read_lane_id", "", register(_t))
+
+
+def _on_int5(instruction: str, names: str) -> Callable[..., Any]:
+    form = Form(instruction, names, I32)
+
+    def binary(
+        a: Any,
+        b: Any,
+        dimmask: int = 31,
+        switches: int = 0,
+        income: Any = 0,
+        predicate: Any = True,
+        polarity: bool = False,
+    ) -> Any:
+        """In the dimensions that `dimmask` has a bit for; the others keep `income`."""
+        choose("the dimmask", constant(dimmask, "`dimmask`"), range(1 << DIMENSIONS))
+        how = {"switches": switches, "predicate": predicate, "polarity": polarity}
+        columns = zip(Int5.of(a, "a"), Int5.of(b, "b"), Int5.of(income, "income"), strict=True)
+        items = (
+            form(a=x, b=y, n=y, income=old, **how) if dimmask >> k & 1 else old
+            for k, (x, y, old) in enumerate(columns)
+        )
+        return Int5.of(tuple(items), "")
+
+    def unary(
+        a: Any,
+        dimmask: int = 31,
+        switches: int = 0,
+        income: Any = 0,
+        predicate: Any = True,
+        polarity: bool = False,
+    ) -> Any:
+        return binary(a, 0, dimmask, switches, income, predicate, polarity)
+
+    return unary if names == "a" else binary
+
+
+for _instructions, _names in [
+    ("add sub mul max min and or xor", "a b"),
+    ("shl shr", "a n"),
+    ("abs mov not", "a"),
+]:
+    for _instruction in _instructions.split():
+        _MAKERS[f"i_i32_{_instruction}"] = partial(_on_int5, _instruction, _names)
+
+
+# Special functions
+
+
+def _as_the_tpc_does(*operands: Any, **attrs: Any) -> Any:
+    return load("kdsl.backend.targets.tpc.special").define(*operands, **attrs)
+
+
+@cache
+def _special_op(name: str, lanewise: bool = True) -> OpKind:
+    exact = tpc_special.FUNCTIONS[name][0].exact if lanewise else None
+    define = partial(_as_the_tpc_does, name=name)
+    return OpKind(
+        f"tpc_{name}", lambda x, *_: x, lanewise=lanewise, alike=NONE, exact=exact, define=define
+    )
+
+
+def _special(name: str, t: Type = register(F32), ignored: int = 0) -> Callable[..., Any]:  # noqa: B008
+    count = 1 + (name in tpc_special.BINARY)
+
+    def function(*operands: Any) -> Any:
+        require(
+            len(operands) == count + ignored,
+            f"takes {count + ignored} arguments, not {len(operands)}",
+        )
+        return wrap(
+            emit(_special_op(name), *(operand(x, t, "an argument") for x in operands[:count]))
+        )
+
+    return function
+
+
+def _fixed_point(name: str, t: Type) -> Callable[..., Any]:
+    def function(x: Any, exponent: Any, *ignored: Any) -> Any:
+        """Of `x * 2**exponent`. The result is all fraction but its sign; a reciprocal is halved."""
+        require(len(ignored) <= 3, "takes at most five arguments")
+        return wrap(
+            emit(
+                _special_op(name, lanewise=False),
+                operand(x, register(t), "x"),
+                operand(exponent, I32, "exponent"),
+            )
+        )
+
+    return function
+
+
+for _name, (_, _suffixes) in tpc_special.FUNCTIONS.items():
+    _MAKERS |= {f"v_{_name}{suffix}_f32": partial(_special, _name) for suffix in _suffixes}
+_MAKERS["v_tanh_fast_abs_in_f32"] = partial(_special, "tanh", ignored=1)
+_MAKERS["s_div_fast_f32"] = partial(_special, "div", F32, ignored=1)
+for _name in tpc_special.FIXED_POINT:
+    _MAKERS |= {f"v_{_name}_{t}": partial(_fixed_point, _name, t) for t in (I8, I16)}
+
+__all__ = [
+    "SW_EXP_IS_NUM",
+    "SW_NEG",
+    "SW_RD",
+    "SW_RHNE",
+    "SW_RHU",
+    "SW_RU",
+    "SW_RZ",
+    "SW_SAT",
+    "MkWr",
+]
+__all__ += _MAKERS
