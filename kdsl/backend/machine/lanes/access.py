@@ -1,0 +1,86 @@
+"""Where an access goes, as far as the compiler can tell, and whether two can meet."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from kdsl.backend.machine.code import Inst
+from kdsl.backend.machine.operands import Virtual
+
+_ANYWHERE = 1 << 62
+
+
+class Linear(NamedTuple):
+    """A constant, plus multiples of registers."""
+
+    constant: int = 0
+    terms: tuple[tuple[Virtual, int], ...] = ()
+
+    def plus(self, other: Linear) -> Linear:
+        terms = dict(self.terms)
+        for register, times in other.terms:
+            terms[register] = terms.get(register, 0) + times
+        return Linear(self.constant + other.constant, tuple(t for t in terms.items() if t[1]))
+
+    def times(self, n: int) -> Linear:
+        return Linear(self.constant * n, tuple((r, k * n) for r, k in self.terms if n))
+
+
+_LOWEST = Linear(-_ANYWHERE)
+
+
+@dataclass(frozen=True)
+class Access:
+    """`size` bytes from `start`, in the arrays that share memory with the one named `group`."""
+
+    group: str
+    writes: bool
+    vector: bool
+    explicit: bool  # an intrinsic, as the source wrote it
+    start: Linear = _LOWEST
+    size: int = 2 * _ANYWHERE
+
+    def anywhere(self) -> Access:
+        return Access(self.group, self.writes, self.vector, self.explicit)
+
+    def conflicts(self, later: Access) -> bool:
+        """Whether their order may matter, if no register changes in between."""
+        if self.group != later.group or not (self.writes or later.writes):
+            return False
+        gap = later.start.plus(self.start.times(-1))
+        return bool(gap.terms) or -later.size < gap.constant < self.size
+
+    def swept(
+        self,
+        counter: Virtual | None,
+        trips: int | None,
+        varying: Container[Virtual],
+        first: int = 0,
+    ) -> Access:
+        """All that it touches on a loop's trips from `first` on; `trips` is None if unknown."""
+        terms = dict(self.start.terms)
+        step = terms.pop(counter, 0) if counter else 0
+        if any(register in varying for register in terms):
+            return self.anywhere()
+        ends = first * step, (_ANYWHERE >> 20 if trips is None else max(trips - 1, first)) * step
+        start = Linear(self.start.constant + min(ends), tuple(terms.items()))
+        return replace(self, start=start, size=self.size + max(ends) - min(ends))
+
+    def conflicts_later(
+        self, later: Access, counter: Virtual | None, trips: int | None, varying: Container[Virtual]
+    ) -> bool:
+        """Whether it may conflict with what `later` does on a later trip of their loop."""
+        if dict(self.start.terms).get(counter) != dict(later.start.terms).get(counter):  # type: ignore[arg-type]
+            return self.swept(counter, trips, varying).conflicts(
+                later.swept(counter, trips, varying)
+            )
+        return self.swept(counter, 1, varying).conflicts(later.swept(counter, trips, varying, 1))
+
+
+@dataclass(eq=False)
+class Accessing(Inst):
+    """An instruction that remembers what it touches, through allocation too."""
+
+    access: Access | None = None

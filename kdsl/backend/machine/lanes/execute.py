@@ -1,0 +1,317 @@
+"""Runs the instructions of a lane machine, as NumPy. Its subclasses say when they happen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from itertools import repeat
+from operator import itemgetter, methodcaller
+from typing import Any, ClassVar
+
+import numpy as np
+
+from kdsl.backend.machine.code import Inst
+from kdsl.backend.machine.executor import TIMELINE_SPANS, Action, Executor
+from kdsl.backend.machine.header import TYPES, from_immediate
+from kdsl.backend.machine.lanes.isa import LaneSet, Setting, settings
+from kdsl.backend.machine.listing import Listing
+from kdsl.backend.machine.memory import Image, bounds
+from kdsl.backend.machine.operands import Address, Register
+from kdsl.backend.target import Span
+from kdsl.ir import maths, ops
+from kdsl.ir.nodes import Const, Op, Region, Value
+from kdsl.ir.opkind import require
+from kdsl.ir.types import BOOL, I32, Buffer, Type, type_of
+from kdsl.library.lanes import BYTES, Intrinsic, flush, flusher, register
+from kdsl.library.lanes_memory import OUTSIDE
+
+Reader = Callable[[], Any]
+Compute = Callable[[], Sequence[Any]]  # an instruction's results, as registers hold them
+
+
+_BROADCASTING = {ops.add: np.add, ops.sub: np.subtract, ops.mul: np.multiply, ops.lt: np.less}
+# Meanings take exp and log only in f64, on the way to a narrower type.
+_UFUNCS = _BROADCASTING | {ops.div: np.divide, maths.exp: np.exp, maths.log: np.log}
+
+
+def _shuffler(op: Op) -> Callable[..., Any]:
+    pattern = np.array(op.attrs["pattern"])
+    if len(op.args) > 1:
+        return lambda x, y: np.concatenate((x, y)).take(pattern)
+    step = op.args[0].type.lanes // len(pattern)
+    if op.result.type.is_bool and step and (pattern == step * np.arange(len(pattern))).all():
+        return itemgetter(slice(0, step * len(pattern), step))
+    return methodcaller("take", pattern)
+
+
+def _numpy(op: Op) -> Callable[..., Any]:
+    """An op as a function of its operands."""
+    if op.kind is ops.shuffle:
+        return _shuffler(op)
+    if op.kind is ops.select and op.result.type.lanes > 1:
+        return np.where
+    if op.kind is flush:
+        return flusher(op.result.type, **op.attrs)
+    if op.kind in _UFUNCS:
+        return _UFUNCS[op.kind]
+    if op.kind.evaluate:
+        return partial(op.kind.evaluate, op.result.type, **op.attrs)
+    name, attrs = op.kind.name, op.attrs  # an access, which is a method of its first operand
+    return lambda port, *operands: getattr(port, name)(*operands, **attrs)
+
+
+@cache
+def as_function(region: Region) -> Callable[..., tuple[Any, ...]]:
+    """A meaning as straight-line Python, which is several times as quick as interpreting it."""
+    scope: dict[str, Any] = {}
+    numbers: dict[Value, int] = {}
+
+    def names(values: Sequence[Value]) -> str:
+        spelt = [f"x{numbers.setdefault(value, len(numbers))}" for value in values]
+        scope.update(
+            (n, v.value) for n, v in zip(spelt, values, strict=True) if isinstance(v, Const)
+        )
+        return ", ".join(spelt)
+
+    lines = [f"def meaning({names(region.params)}):"]
+    for number, op in enumerate(region.ops):
+        users = {other.kind for other in region.ops if set(op.results) & set(other.args)}
+        unsplat = op.kind is ops.splat and users and users <= _BROADCASTING.keys()
+        scope[f"op{number}"] = np.asarray if unsplat else _numpy(op)
+        lines.append(f"    {names(op.results) or '_'} = op{number}({names(op.args)})")
+    lines.append(f"    return [{names(region.results)}]")
+    exec("\n".join(lines), scope)
+    return scope["meaning"]
+
+
+@cache
+def _binder(count: int) -> Callable[..., Compute]:
+    """Makes a call of a function on what so many readers give, with no loop over them."""
+    readers = [f"read{number}" for number in range(count)]
+    return eval(
+        f"lambda f, {', '.join(readers)}: lambda: f({', '.join(f'{r}()' for r in readers)})"
+    )
+
+
+def _always(x: Any) -> Reader:
+    return repeat(x).__next__
+
+
+def _retyped(x: Any, dtype: np.dtype[Any]) -> Any:
+    """A scalar register's low bits as another type."""
+    if dtype == np.bool_:
+        return x != 0
+    return np.frombuffer(x.tobytes().ljust(8, b"\0"), dtype)[0]
+
+
+class Port:
+    """One instruction's way to one array. Offsets count the array's elements."""
+
+    def __init__(self, machine: LaneExecutor, inst: Inst, symbol: str) -> None:
+        self.machine, self.inst, self.symbol = machine, inst, symbol
+        self.array = machine.header.arrays[symbol]
+        self.cells, self.origin = machine.image.cells(symbol), -self.array.reach[0]
+        self.address = bounds(self.array, machine.image.storage)[0]
+
+    def outside(self, cell: int) -> BaseException:
+        return OUTSIDE.exception([cell - self.origin, len(self.cells)], self.inst.at)
+
+    def window(self, first: int, lanes: int) -> tuple[slice, slice]:
+        """Of so many cells from the first, those that exist, and the lanes that they are."""
+        low = min(max(first, 0), first + lanes)
+        high = max(min(first + lanes, len(self.cells)), low)
+        return slice(max(low, 0), max(high, 0)), slice(low - first, high - first)
+
+    def read(self, offset: Any, _: Any, lanes: int, align: int) -> Any:
+        first = int(offset) + self.origin
+        if 0 <= first <= len(self.cells) - lanes:
+            return self.cells[first : first + lanes].copy() if lanes > 1 else self.cells[first]
+        if align and not 0 <= first < len(self.cells):
+            raise self.outside(first)
+        x, (cells, inside) = np.zeros(lanes, self.cells.dtype), self.window(first, lanes)
+        x[inside] = self.cells[cells]
+        return x if lanes > 1 else x[0]
+
+    def write(self, offset: Any, _: Any, x: Any, on: Any = True, align: int = 0) -> None:
+        first, lanes = int(offset) + self.origin, x.size
+        if 0 <= first <= len(self.cells) - lanes:
+            np.copyto(self.cells[first : first + lanes], x, where=on)
+            return
+        on, (cells, inside) = np.broadcast_to(on, lanes), self.window(first, lanes)
+        if align and on.sum() > on[inside].sum():
+            active = first + np.flatnonzero(on)
+            raise self.outside(active[0] if active[0] < 0 else active[-1])
+        np.copyto(self.cells[cells], x.reshape(lanes)[inside], where=on[inside])
+
+
+class LaneExecutor(Executor):
+    """A register's value is never changed in place, so two registers may share one."""
+
+    isa: ClassVar[LaneSet]
+    port: ClassVar[type[Port]] = Port
+
+    def __init__(self, listing: Listing, image: Image, cycle_budget: int) -> None:
+        super().__init__(listing, image, cycle_budget)
+        self.lanes = 1
+        self.limits: dict[Register, int] = {}
+        self.registers: dict[Register, Any] = {}
+        blank = {
+            f: np.zeros(t.lanes if t.lanes > 1 else (), t.dtype)[()]
+            for f, t in self.isa.shapes.items()
+        }
+        for inst in listing.code:
+            for used in (*inst.reads(), *inst.writes()):
+                assert isinstance(used, Register)
+                self.registers[used] = blank[used.file]
+
+    def recorder(self, inst: Inst) -> Callable[[str, int, int], None]:
+        """`occupy`, for one instruction."""
+        timeline, place = self.timeline, (inst.row, inst.at.line)
+
+        def record(*span: Any) -> None:
+            if len(timeline) < TIMELINE_SPANS:
+                timeline.append(tuple.__new__(Span, span + place))
+
+        return record
+
+    def shape(self, operand: Any) -> Type:
+        return self.isa.shapes[operand.file] if isinstance(operand, Register) else I32
+
+    def reader(self, operand: Any, t: Type) -> Reader:
+        """How to get an operand as a value of type `t`."""
+        registers, dtype, held = self.registers, t.dtype, self.shape(operand)
+        if t.lanes > 1 and held.lanes == 1:
+            require(self.isa.broadcasts, f"`{operand}` is not a register that holds {t}")
+            scalar, lanes = self.reader(operand, t.element), t.lanes
+            if isinstance(operand, Register):
+                return lambda: scalar().repeat(lanes)
+            return _always(scalar().repeat(lanes))
+        if not isinstance(operand, Register):
+            if isinstance(operand, str):
+                require(operand in self.image.scalars, f"there is no scalar `{operand}`")
+                return _always(_retyped(self.image.scalars[operand], dtype))
+            require(isinstance(operand, int | float), f"`{operand}` is not a number")
+            return _always(from_immediate(operand, t))
+        if t.lanes == 1:
+            require(held.lanes == 1, f"`{operand}` is not a scalar register")
+            cls = dtype.type
+            return lambda: x if type(x := registers[operand]) is cls else _retyped(x, dtype)
+        require(held.is_bool == t.is_bool, f"`{operand}` is not a register that holds {t}")
+        if (step := register(t).lanes // t.lanes) > 1:
+            return lambda: registers[operand].view(dtype)[::step]
+        return lambda: x if (x := registers[operand]).dtype is dtype else x.view(dtype)
+
+    def place(self, inst: Inst, letter: str, operands: list[Any]) -> list[tuple[Any, Reader]]:
+        """The types and readers of what a place stands for. It takes the operands that it uses."""
+        address = operands.pop(0)
+        require(isinstance(address, Address) and address.symbol, "needs an [array + offset]")
+        port, offset = self.port(self, inst, address.symbol), np.int64(address.offset)
+        base = self.reader(address.register or 0, I32)
+        buffer = Buffer(type_of(port.cells))
+        return [(buffer, _always(port)), (I32, lambda: offset + base()), (I32, _always(0))]
+
+    def computer(self, inst: Inst) -> Compute:
+        """What an instruction does, its scalar guard apart."""
+        try:
+            if not inst.spec.traits.get("moves"):
+                return self._intrinsic(inst)
+            to, source = inst.args
+            fits = self.shape(to).lanes == self.shape(source).lanes
+            fits &= self.shape(to).lanes == 1 or self.shape(to) is self.shape(source)
+            require(fits and inst.guard is None, f"cannot copy `{source}` to `{to}`")
+            return lambda: (self.registers[source],)  # type: ignore[index]
+        except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
+            raise self.invalid(inst, f"{inst.spec.name}: {error}") from None
+
+    def _intrinsic(self, inst: Inst) -> Compute:
+        kind, count = inst.spec.traits["kind"], len(inst.spec.slots) - 1
+        attrs = _attributes(kind, settings(inst), inst.spec.traits["scalar"])
+        operands = [x for x in inst.args[count:] if not isinstance(x, Setting)]
+        inputs: list[tuple[Any, Reader]] = []
+        required, _, optional = kind.operands.partition("|")
+        for number, letter in enumerate(required + optional):
+            require(operands or number >= len(required), "has too few operands")
+            if letter in "at":
+                inputs += self.place(inst, letter, operands)
+            elif operands:
+                t = kind.operand_type(letter, **attrs)
+                inputs.append((t, self.reader(operands.pop(0), t)))
+        require(not operands, "has too many operands")
+        types = kind.result_types(*(t for t, _ in inputs), **attrs)
+        for result, t in zip(inst.args[:count], types, strict=True):
+            require((self.shape(result).lanes > 1) == (t.lanes > 1), f"`{result}` cannot hold {t}")
+            inputs += [(t, self.reader(result, t))]
+        if self.shape(inst.guard).lanes > 1:
+            require(self.isa.broadcasts and count, "takes no lane predicate")
+            t = BOOL.vector(types[0].lanes * count)
+            inputs, attrs["polarity"] = [*inputs, (t, self.reader(inst.guard, t))], inst.negated
+        elif count:
+            del inputs[-count:]
+        meaning = as_function(kind.region([t for t, _ in inputs], attrs))
+        compute = _binder(len(inputs))(meaning, *(reader for _, reader in inputs))
+        if count and types[0].is_bool and 1 < types[0].lanes < BYTES:
+            times = BYTES // types[0].lanes
+            return lambda: [compute()[0].repeat(times)]
+        return compute
+
+    def passes(self, inst: Inst) -> Reader | None:
+        """Whether an instruction's scalar guard lets it act; None if it has none."""
+        if inst.guard is None or self.shape(inst.guard).lanes > 1:
+            return None
+        guard, negated = self.reader(inst.guard, BOOL), inst.negated
+        return lambda: guard() != negated
+
+    def control(self, inst: Inst) -> Action:
+        """Where a loop or a jump goes. It charges nothing."""
+        registers, labels, name = self.registers, self.listing.labels, inst.spec.name
+        vectors = [r for r in (*inst.reads(), *inst.writes()) if self.shape(r).lanes > 1]
+        if vectors or (inst.guard and name != "jump"):
+            raise self.invalid(inst, f"{name} cannot use `{(vectors or [inst.guard])[0]}`")
+        args: list[Any] = inst.args
+        if name == "halt":
+            return lambda: len(self.listing.code)
+        if name == "cycles":
+            return lambda: registers.__setitem__(args[0], np.int64(self.now).astype(np.int32))
+        target = labels[args[-1].name]
+        if name == "jump":
+            passes = self.passes(inst)
+            return lambda: target if passes is None or passes() else None
+        counter = args[0]
+        try:
+            trips = self.reader(args[1] if name == "loop" else counter, I32)
+        except TypeError as error:
+            raise self.invalid(inst, str(error)) from None
+
+        def loop() -> int | None:
+            registers[counter], self.limits[counter] = np.int32(0), int(trips())
+            return None if self.limits[counter] > 0 else target
+
+        def again() -> int | None:
+            registers[counter] = done = trips() + 1
+            return target if done < self.limits.get(counter, 0) else None
+
+        return loop if name == "loop" else again
+
+    def peek(self, held: Register, t: Type) -> Any:
+        return self.reader(held, t.vector(self.lanes if self.shape(held).lanes > 1 else 1))()
+
+    def poke(self, held: Register, t: Type, value: Any, enabled: Any) -> None:
+        if self.shape(held).lanes > 1:
+            require(not self.shape(held).is_bool, "a mask cannot hold a number")
+            value = np.broadcast_to(value, self.lanes).repeat(register(t).lanes // self.lanes)
+            require(value.nbytes == BYTES, "the lanes must fill a register")
+        else:
+            require(not value.ndim, "a scalar cannot hold lanes")
+        self.registers[held] = value
+
+
+def _attributes(kind: Intrinsic, written: Mapping[str, Any], scalar: bool) -> dict[str, Any]:
+    """Settings as the intrinsic spells them, since a listing's words have lost their case."""
+    require(written.get("t") in TYPES, "needs a type after its name, as in `.f32`")
+    t = TYPES[written["t"]]
+    attrs = {"t": t if scalar else register(t)}
+    for key, value in written.items():
+        if key not in ("t", "free", "shape", "strides"):
+            choices = (x for x in kind.choices.get(key, ()) if str(x).lower() == value)
+            attrs[key] = next(choices, value)
+    return attrs

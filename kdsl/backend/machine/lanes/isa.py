@@ -1,0 +1,128 @@
+"""Instruction tables made from intrinsics, and how a listing spells them.
+
+`vld.f32 v0 = [a+s1+64], dist=NORM` has the intrinsic's type as a suffix, then its results, its
+operands and its other attributes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kdsl.backend.machine.code import Inst
+from kdsl.backend.machine.header import TYPES
+from kdsl.backend.machine.operands import Address, Label, Operand, Register, RegisterClass
+from kdsl.backend.machine.syntax import Dialect
+from kdsl.backend.machine.table import (
+    ASSUMED,
+    READ,
+    WRITE,
+    Instruction,
+    InstructionSet,
+    Slot,
+    Timing,
+)
+from kdsl.backend.machine.tokens import Tokens, spelt
+from kdsl.ir.types import Type
+from kdsl.library.lanes import Intrinsic
+
+
+@dataclass(frozen=True)
+class Setting:
+    """An attribute among an instruction's operands."""
+
+    key: str
+    value: Any
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value if isinstance(self.value, str) else spelt(self.value)}"
+
+
+FREE = Setting("free", True)  # the instruction takes no unit and no time
+NO_TIME = Timing(ASSUMED, latency=0, issue=0, unit="")
+_REST = Slot("operands", (Register, Address, Setting, int, float, str), repeats=True)
+
+
+def settings(inst: Inst) -> dict[str, Any]:
+    return {arg.key: arg.value for arg in inst.args if isinstance(arg, Setting)}
+
+
+def is_free(inst: Inst) -> bool:
+    return not inst.spec.timing.unit or FREE in inst.args
+
+
+class LaneSet(InstructionSet):
+    """Besides the intrinsics, it has these:
+
+    `loop l0 = trips, end` starts a hardware loop, which `next l0, top` closes; `jump label`;
+    `cycles s0`; `.lanes n`, which says how many lanes the directives after it see; `halt`.
+    """
+
+    def __init__(
+        self,
+        shapes: Mapping[RegisterClass, Type],
+        counters: RegisterClass,
+        jump: Timing,
+        broadcasts: bool = False,
+    ) -> None:
+        """`shapes` has a type for what each class holds. `broadcasts`: a scalar may be a vector."""
+        super().__init__(shapes)
+        self.shapes = {cls.file: t for cls, t in shapes.items()}
+        self.counters, self.broadcasts = counters, broadcasts
+        self.by_kind: dict[tuple[Intrinsic, bool], Instruction] = {}
+        label, control = Slot("label", (Label,)), {"volatile": True, "traits": {"control": True}}
+        start = Slot("counter", (counters,), WRITE), Slot("trips", (Register, int, str)), label
+        self.add(Instruction("loop", start, NO_TIME, **control))
+        counter = Slot("counter", (counters,), READ | WRITE)
+        self.add(Instruction("next", (counter, label), NO_TIME, **control))
+        self.add(Instruction("jump", (label,), jump, **control))
+        self.add(Instruction("cycles", (Slot("to", (Register,), WRITE),), NO_TIME, **control))
+        self.add(Instruction("halt", (), NO_TIME, **control))
+        self.directive(".lanes", _see_lanes, Slot("lanes", (range(1, 257),)))
+
+    def directive(self, name: str, meaning: Any, *slots: Slot) -> Instruction:
+        return self.add(Instruction(name, slots, NO_TIME, meaning, volatile=True))
+
+    def move(self, name: str, timing: Timing, **traits: Any) -> Instruction:
+        """A copy from one register, or spill slot, to another."""
+        slots = Slot("to", (Register,), WRITE), Slot("from", (Register,))
+        return self.add(Instruction(name, slots, timing, traits=traits | {"moves": True}))
+
+    def intrinsic(
+        self, kind: Intrinsic, timing: Timing, results: int, scalar: bool = False, **traits: Any
+    ) -> None:
+        slots = (*(Slot("result", (Register,), WRITE) for _ in range(results)), _REST)
+        name, doc = "s." * scalar + kind.name, kind.__doc__ or ""
+        traits |= {"kind": kind, "scalar": scalar}
+        spec = Instruction(name, slots, timing, doc=doc, volatile=not results, traits=traits)
+        self.by_kind[kind, scalar] = self.add(spec)
+
+
+def _see_lanes(machine: Any, enabled: Any, lanes: int) -> None:
+    machine.lanes = lanes
+
+
+@dataclass(frozen=True)
+class LaneDialect(Dialect):
+    assigns: bool = True
+
+    def operand(self, line: Tokens) -> Any:
+        word = line.peek()
+        if type(word) is str and line.sees("=", 1) and word not in self.isa.registers:
+            key = line.word()
+            line.expect("=")
+            return Setting(key, line.value())
+        return super().operand(line)
+
+    def respell(self, name: str, operands: list[Any]) -> tuple[str, list[Operand]]:
+        stem, _, suffix = name.rpartition(".")
+        return (stem, [*operands, Setting("t", suffix)]) if suffix in TYPES else (name, operands)
+
+    def write(self, inst: Inst) -> str:
+        if (t := settings(inst).get("t")) is None:
+            return super().write(inst).replace(" =", ",", inst.spec.name == "next")
+        spec = replace(inst.spec, name=f"{inst.spec.name}.{t}")
+        return super().write(
+            replace(inst, spec=spec, args=[x for x in inst.args if x != Setting("t", t)])
+        )

@@ -1,0 +1,372 @@
+"""The instruction selector of both lane machines. A `Lowering` is all that it knows of either."""
+
+from __future__ import annotations
+
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from kdsl.backend.machine.code import Branch, Code, Inst, Loop, Node, Step, rewrite, steps
+from kdsl.backend.machine.header import Header, immediate
+from kdsl.backend.machine.lanes.access import Access, Accessing, Linear
+from kdsl.backend.machine.lanes.isa import FREE, LaneSet, Setting
+from kdsl.backend.machine.lanes.lower import Lowering, leading, scalar_of
+from kdsl.backend.machine.operands import Address, Operand, Virtual
+from kdsl.backend.machine.select import Selector
+from kdsl.backend.machine.table import Instruction
+from kdsl.ir import ops
+from kdsl.ir.nodes import FALSE, Const, Function, Op, Region, Value
+from kdsl.ir.types import I32, Buffer, Type
+from kdsl.library.lanes import Intrinsic, Lanes
+
+
+class LaneSelector(Selector):
+    isa: ClassVar[LaneSet]
+
+    def __init__(self, function: Function, header: Header, lowering: Lowering) -> None:
+        super().__init__(function, header)
+        self.lowering = lowering
+        self.source: Op | None = None  # the op of the function that is being selected
+        self.pinned: set[Step] = set()  # what the source wrote, and must issue as it is
+        self.forms: dict[Value, Linear] = {}  # of 32-bit scalars
+        self.sums: ChainMap[Any, Virtual] = ChainMap()  # registers that hold a form's terms
+        self.hoisted: dict[Any, Any] = {}  # constants and tables
+
+    def run(self) -> Code:
+        code = super().run()
+        code.emit(self.isa["halt"])
+        self.settle(code.nodes)
+        return code
+
+    # Values
+
+    def register(self, value: Value) -> Virtual:
+        if isinstance(value, Const):
+            return self.hoisted.get(value) or self._hoist(value)
+        if isinstance(found := self.operands[value], Virtual):
+            return found
+        return self.moved(found, value.type)
+
+    def moved(self, operand: Operand, t: Type) -> Virtual:
+        """A new register, holding a scalar."""
+        made = Virtual(self.class_of(t))
+        self.code.emit(self.isa["s.mov"], made, operand, Setting("t", t.name))
+        return made
+
+    def _hoist(self, value: Const) -> Virtual:
+        """Make a constant ahead of all the loops and branches that are open."""
+        with self.code.inside(self.code.nodes):
+            before = len(self.code.nodes)
+            if value.type.lanes == 1:
+                made = self.moved(immediate(value.value), value.type)
+            else:
+                made = self.register(self.lowered(lambda: self.lowering.constant(value)))
+            made.constant |= len(self.code.nodes) == before + 1 and not self.code.nodes[-1].reads()  # type: ignore[union-attr]
+        self.hoisted[value] = made
+        return made
+
+    def materialise(self, dst: Virtual, value: Value) -> None:
+        self.code.copy(dst, self.register(value))
+
+    def define(self, value: Value) -> Virtual:
+        if isinstance(value.type, Buffer):
+            message = "on this machine, which array a variable names cannot change at run time"
+            raise self.refusal(message, "index one array of them, or write out each case")
+        self.forms.pop(value, None)
+        return super().define(value)
+
+    def alias(self, values: Sequence[Value], sources: Sequence[Value]) -> None:
+        found = [
+            (self.operands[x] if x in self.operands else self.register(x), self.forms.get(x))
+            for x in sources
+        ]
+        for value, (operand, form) in zip(values, found, strict=True):
+            self.operands[value] = operand
+            self.forms.pop(value, None)
+            if form and value.type is I32:
+                self.forms[value] = form
+
+    def source_operand(self, value: Value) -> Operand:
+        if value.type.lanes == 1:
+            return self.operand(value)
+        scalar = self.isa.broadcasts and scalar_of(value)
+        return self.operand(scalar) if scalar else self.register(value)
+
+    def on_retyped(self, op: Op) -> None:
+        (x,) = op.args
+        if isinstance(self.operands.get(x), str) and x.type.bits != op.result.type.bits:
+            self.operands[op.result] = self.register(x)
+        else:
+            self.alias(op.results, op.args)
+
+    def on_table(self, op: Op) -> None:
+        key = op.attrs["data"].dtype, op.attrs["data"].tobytes()
+        if key not in self.hoisted:
+            super().on_table(op)
+            self.hoisted[key] = self.operands[op.result]
+        self.operands[op.result] = self.hoisted[key]
+
+    def on_cycles(self, op: Op) -> None:
+        self.code.emit(self.isa["cycles"], self.define(op.result))
+
+    def direct(self, directive: Instruction, op: Op, *leading: Operand) -> None:
+        if (lanes := max((x.type.lanes for x in op.args), default=1)) > 1:
+            self.code.emit(self.isa[".lanes"], lanes)
+        super().direct(directive, op, *leading)
+
+    # Addresses
+
+    def form(self, value: Value) -> Linear:
+        if isinstance(value, Const):
+            return Linear(value.number)
+        if value not in self.forms and value.type is not I32:
+            return self.form(self.lowered(lambda: Lanes(self.lowering.b, value).to(I32)))
+        return self.forms.get(value) or Linear(0, ((self.register(value), 1),))
+
+    def _form_of(self, op: Op) -> Linear | None:
+        if op.kind not in (ops.add, ops.sub, ops.mul, ops.shl) or op.result.type is not I32:
+            return None
+        x, y = map(self.form, op.args)
+        if op.kind in (ops.add, ops.sub):
+            return x.plus(y.times(1 if op.kind is ops.add else -1))
+        if op.kind is ops.shl:
+            return x.times(1 << y.constant) if not y.terms and 0 <= y.constant < 31 else None
+        return x.times(y.constant) if not y.terms else None if x.terms else y.times(x.constant)
+
+    def scalar(self, name: str, *operands: Operand) -> Virtual:
+        made = Virtual(self.class_of(I32))
+        self.code.emit(self.isa[f"s.{name}"], made, *operands, Setting("t", I32.name))
+        return made
+
+    def summed(self, terms: tuple[tuple[Virtual, int], ...]) -> Virtual:
+        if terms not in self.sums:
+            (*others, (register, times)) = terms
+            if others:
+                register = self.scalar("add", self.summed(terms[:-1]), self.summed(terms[-1:]))
+            elif times != 1:
+                register = self.scalar("mul", register, times)
+            self.sums[terms] = register
+        return self.sums[terms]
+
+    def located(self, buffer: Value, offset: Linear) -> Address:
+        base = self.summed(offset.terms) if offset.terms else None
+        if not -(2**30) < offset.constant < 2**30:  # it may count on wrapping
+            return Address(
+                self.address(buffer).symbol, self.scalar("add", base or 0, offset.constant)
+            )
+        return Address(self.address(buffer).symbol, base, offset.constant)
+
+    def access(self, op: Op, offset: Linear | None, elements: int) -> Access:
+        """What an intrinsic touches, from that offset of its buffer."""
+        array = self.header.arrays[str(self.address(op.args[0]).symbol)]
+        writes, vector = not op.results, op.attrs["t"].lanes > 1
+        access = Access(array.shares or array.symbol, writes, vector, op is self.source)
+        if offset is None:
+            return access
+        size = array.element.bits // 8
+        start = offset.times(size).plus(Linear(array.distance))
+        return replace(access, start=start, size=elements * size)
+
+    def place(self, op: Op, args: list[Value]) -> tuple[list[Operand], Access]:
+        """The operands for a place. It takes the op's arguments that stand for one."""
+        buffer, offset, source = args[0], self.form(args[1]), self.source
+        del args[:3]
+        assert source is not None
+        plain = source.kind in (ops.load, ops.store) and source.args[0] in (buffer, *buffer.args)
+        dense = plain and source.args[1].type.lanes == 1 and source.attrs.get("stride", 1) == 1
+        lanes = max(x.type.lanes for x in (*source.args[1:], *source.results)) if dense else 0
+        if dense and source.kind is ops.store and source.args[3:] and lanes > 1:
+            lanes = leading(source.args[3]) or lanes
+        return [self.located(buffer, offset)], self.access(op, offset if dense else None, lanes)
+
+    def accessing(self, access: Access) -> None:
+        """Called before an access is emitted."""
+
+    # Ops
+
+    def region(self, region: Region) -> None:
+        outer = self.source
+        for op in region.ops:
+            self.source = op
+            super().region(Region(ops=[op]))
+        self.source = outer
+
+    def lowered(self, emit: Callable[[], Lanes]) -> Value:
+        """Select what a method of the lowering emits."""
+        self.lowering.b.at = self.code.at
+        with self.lowering.b.region() as region:
+            result = emit()
+        super().region(region)
+        return result.value
+
+    def compute(self, op: Op) -> None:
+        if isinstance(op.kind, Intrinsic):
+            return self.intrinsic(op)
+        form = self._form_of(op)
+        try:
+            lowered, results = self.lowering.lower(op)
+        except TypeError as error:
+            types = ", ".join(dict.fromkeys(str(x.type) for x in op.args))
+            raise self.refusal(
+                f"this machine cannot do `{op.kind}` on {types}: it {error}"
+            ) from None
+        super().region(Region(ops=lowered))
+        self.alias(op.results, results)
+        if form:
+            self.forms[op.result] = form
+
+    def intrinsic(self, op: Op) -> None:
+        kind: Any = op.kind
+        args, attrs, access = list(op.args), dict(op.attrs), None
+        guard, negated = None, attrs.pop("polarity", None)
+        if negated is not None:
+            guard, incomes = self.register(args.pop()), args[len(args) - len(op.results) :]
+            del args[len(args) - len(incomes) :]
+        operands: list[Any] = []
+        if kind.operands[:1] in ("a", "t"):
+            operands, access = self.place(op, args)
+            self.accessing(access)
+        operands += map(self.source_operand, args)
+        t = attrs.pop("t")
+        operands += [Setting(key, str(x) if isinstance(x, Type) else x) for key, x in attrs.items()]
+        operands.sort(key=lambda operand: isinstance(operand, Setting))
+        results = [self.define(result) for result in op.results]
+        if guard:
+            self.assign(results, incomes)
+        spec = self.isa.by_kind[kind, t.lanes == 1]
+        operands.append(Setting("t", t.name))
+        inst = Accessing(spec, [*results, *operands], op.at, guard, bool(negated), access=access)
+        self.code.add(inst)
+        if op is self.source:
+            self.pinned.add(inst)
+
+    # Control. A region joins the code only once it is complete, so that what it hoists precedes it.
+
+    @contextmanager
+    def scope(self, block: list[Node]) -> Iterator[None]:
+        self.sums = self.sums.new_child()
+        with self.code.inside(block):
+            yield
+        self.sums = self.sums.parents
+
+    def closing(
+        self, node: Loop | Branch, counter: Virtual | None = None, trips: Any = None
+    ) -> None:
+        """Called when a region is complete, before it joins the code."""
+
+    def on_if(self, op: Op) -> None:
+        code, jump, branch = self.code, self.isa["jump"], Branch()
+        otherwise, end = code.label("else"), code.label("end")
+        results = [self.define(result) for result in op.results]
+        for block, region in zip(branch.blocks, op.regions, strict=True):
+            with self.scope(block):
+                self.region(region)
+                self.assign(results, region.results)
+        self.closing(branch)
+        then, other = branch.blocks
+        code.emit(jump, otherwise, guard=self.register(op.args[0]), negated=True)
+        if other:
+            then.append(Inst(jump, [end], code.at))
+        then.append(otherwise)
+        code.block += [branch, end] if other else [branch]
+
+    def on_while(self, op: Op) -> None:
+        code, (test, body) = self.code, op.regions
+        top, end = code.label("while"), code.label("end")
+        carried, loop = self.carry(test.params, op.args), Loop([top])
+        self.enter_bounded(op)
+        with self.scope(loop.head):
+            self.region(test)
+            going = self.register(test.results[0])
+            self.pinned.add(code.emit(self.isa["jump"], end, guard=going, negated=True))
+        with self.scope(loop.body):
+            self.count_trip(op)
+            self.region(body)
+            self.assign(carried, body.results)
+        self.closing(loop)
+        loop.body.append(Inst(self.isa["jump"], [top], code.at))
+        code.block += [loop, end]
+        self.alias(op.results, test.params)
+
+    def on_for(self, op: Op) -> None:
+        self.alias(op.results, op.args[1:])
+        self.counted(op, op.args[0], Linear())
+
+    def trip(self, op: Op, number: Linear, carried: Sequence[Value]) -> Sequence[Value]:
+        """Select a loop's body once, and give what it carries on."""
+        body = op.regions[0]
+        counter, *params = body.params
+        self.alias(params, carried)
+        base = self.summed(number.terms) if number.terms else 0
+        exact = base and not number.constant
+        self.operands[counter] = base if exact else self.scalar("add", base, number.constant)
+        if counter.type is I32:
+            self.forms[counter] = number
+        self.region(body)
+        return body.results[1:]
+
+    def counted(self, op: Op, trips: Value, first: Linear, copies: int = 1) -> None:
+        """A hardware loop over so many copies of the body, which carries `op`'s results on."""
+        code, counter, stop = self.code, Virtual(self.isa.counters), op.regions[0].results[0]
+        top, end = code.label("loop"), code.label("end")
+        held = [Value(result.type) for result in op.results]
+        carried, loop = self.carry(held, op.results), Loop([], [top])
+        with self.scope(loop.body):
+            values: Sequence[Value] = held
+            for copy in range(copies):
+                values = self.trip(op, first.plus(Linear(copy, ((counter, copies),))), values)
+            leaves = None if stop is FALSE else code.copy_of(self.register(stop))
+            self.assign(carried, values)
+            if leaves:
+                code.emit(self.isa["jump"], end, guard=leaves)
+        self.closing(loop, counter, trips.number if isinstance(trips, Const) else None)
+        loop.body.append(Inst(self.isa["next"], [counter, top], code.at))
+        wide = (
+            trips
+            if trips.type is I32
+            else self.lowered(lambda: Lanes(self.lowering.b, trips).to(I32))
+        )
+        code.emit(self.isa["loop"], counter, self.operand(wide), end)
+        code.block += [loop, end]
+        self.alias(op.results, held)
+
+    # What is charged
+
+    def is_bookkeeping(self, inst: Inst) -> bool:
+        """Whether the machine does this for free where it only serves addresses and loops."""
+        return False
+
+    def settle(self, nodes: list[Node]) -> None:
+        """Drop what nothing needs, and mark as free what only checks and bookkeeping need."""
+        checks, addresses, data = range(3)
+        makers: defaultdict[Any, list[Step]] = defaultdict(list)
+        work: list[tuple[Step, int]] = []
+        for step, _ in steps(nodes):
+            for written in step.writes():
+                makers[written].append(step)
+            if isinstance(step, Inst) and step.spec.is_directive:
+                work.append((step, data if step.spec.name == ".result" else checks))
+            elif step in self.pinned or (isinstance(step, Inst) and step.spec.volatile):
+                steers = step.spec.traits.get("control") and step not in self.pinned  # type: ignore[union-attr]
+                work.append((step, addresses if steers else data))
+        needs: dict[Step, int] = {}
+        while work:
+            step, need = work.pop()
+            counts: Sequence[Any] = ()
+            if isinstance(step, Inst) and step.spec.timing.unit and need > checks:
+                cheap = self.is_bookkeeping(step) or step.spec.traits.get("control")
+                need = need if cheap else data
+                counts = [x.register for x in step.args if isinstance(x, Address)]
+                counts = step.reads() if step.spec.traits.get("counts") else counts
+            if needs.get(step, -1) < need:
+                needs[step] = need
+                for read in step.reads():
+                    work += [
+                        (maker, addresses if read in counts else need) for maker in makers[read]
+                    ]
+        for step, need in needs.items():
+            if isinstance(step, Inst) and "kind" in step.spec.traits and need < data:
+                step.args.append(FREE)  # type: ignore[arg-type]
+        rewrite(nodes, lambda step: [step] if step in needs else [])

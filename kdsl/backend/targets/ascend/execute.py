@@ -1,0 +1,209 @@
+"""When each Ascend instruction issues: out of order, worked out in one pass in program order."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from typing import Any
+
+from kdsl.backend.machine.code import Inst
+from kdsl.backend.machine.executor import Action
+from kdsl.backend.machine.header import TYPES
+from kdsl.backend.machine.lanes.execute import LaneExecutor
+from kdsl.backend.machine.lanes.isa import is_free, settings
+from kdsl.backend.machine.listing import Listing
+from kdsl.backend.machine.memory import Image
+from kdsl.backend.target import Execution
+from kdsl.backend.targets.ascend import isa
+from kdsl.backend.targets.ascend.isa import ISA, MULTIPLY, PORTS, SPECIAL, STORE, WIDTH, Cost
+from kdsl.backend.targets.ascend.ordering import (
+    KINDS,
+    OrderedPort,
+    Ordering,
+    access_kind,
+    ordered_by,
+)
+
+_CHUNK, _NEVER = bytes(4096), 1 << 62
+_STORE_WAITS_UNTIL = 2  # cycles before its operand is complete; fitted
+
+
+# When a register's value is ready, and ready to store; then the longest delay on the way to it,
+# and the instruction and cause to blame for that.
+Produced = tuple[int, int, int, Any]
+_AT_START: Produced = (0, 0, 0, None)
+
+
+class AscendExecutor(LaneExecutor):
+    """The clock follows the latest issue so far, and a jump in it is a stall.
+
+    A stall is put down to the longest delay in the chain of operands: a port or a slow result.
+    """
+
+    isa = ISA
+    port = OrderedPort
+
+    def __init__(self, listing: Listing, image: Image, cycle_budget: int) -> None:
+        super().__init__(listing, image, cycle_budget)
+        self.ordering = Ordering(len(image.bytes))
+        self.produced: dict[Any, Produced] = dict.fromkeys(self.registers, _AT_START)
+        self.loads_behind: dict[Any, int] = dict.fromkeys(self.registers, 0)
+        self.busy: defaultdict[str, bytearray] = defaultdict(bytearray)  # by unit, then by cycle
+        self.window: deque[int] = deque([0] * isa.WINDOW)  # when the latest instructions issued
+        self.entering, self.entered = 0, 0  # the cycle, and how many have entered in it
+        self.done = dict.fromkeys((*KINDS, ""), 0)  # when each kind of access, and the rest, end
+        self.barred = dict.fromkeys((*KINDS, ""), 0)  # when the next may start
+
+    def wait_until(self, cycle: int) -> None:
+        if cycle > self.entering:
+            self.entering, self.entered = cycle, 0
+
+    def issuer(self, inst: Inst, cost: Cost, kind: str) -> Callable[[Produced], Produced]:
+        """Gives the instruction the first cycle that suits it, after its last operand."""
+        names, special = PORTS[cost.unit][: cost.ports], cost.unit == SPECIAL
+        units = [(n, self.busy[n], self.busy[f"{n} special"] if special else None) for n in names]
+        held, interval = 1 if special else cost.issue, cost.issue
+        free, taken, unit_free, unit_taken = (
+            bytes(held),
+            b"\1" * held,
+            bytes(interval),
+            b"\1" * interval,
+        )
+        window, stores, record = self.window, int(cost.unit == STORE), self.recorder(inst)
+        ready, latency, done, barriers = cost.ready, cost.latency, self.done, self.barred
+        for_port, for_result = (inst, f"{cost.unit} port"), (inst, "dependence")
+
+        def first_free(port: bytearray, unit: bytearray | None, cycle: int) -> int:
+            while (found := port.find(free, cycle)) < 0:
+                port += _CHUNK
+            while unit is not None and (later := unit.find(unit_free, found)) != found:
+                unit += _CHUNK if later < 0 else b""
+                found = first_free(port, None, max(later, found))
+            return found
+
+        def issue(operand: Produced) -> Produced:
+            if (wanted := window.popleft()) > self.entering:
+                self.entering, self.entered = wanted, 1
+            elif self.entered < WIDTH:
+                wanted, self.entered = self.entering, self.entered + 1
+            else:
+                wanted = self.entering = self.entering + 1
+                self.entered = 1
+            delay, blame = 0, for_result
+            if operand[stores] > wanted:
+                wanted, delay, blame = operand[stores], operand[2], operand[3]
+            if barriers[kind] > wanted:
+                wanted, delay, blame = barriers[kind], barriers[kind] - wanted, (inst, "barrier")
+            cycle = _NEVER
+            for candidate in units:
+                found = candidate[1].find(free, wanted)
+                if special or found < 0:
+                    found = first_free(candidate[1], candidate[2], wanted)
+                if found < cycle:
+                    cycle, (name, port, unit) = found, candidate
+                    if found == wanted:
+                        break
+            port[cycle : cycle + held] = taken
+            if unit is not None:
+                unit[cycle : cycle + interval] = unit_taken
+            window.append(cycle)
+            record(name, cycle, interval)
+
+            if cycle - wanted > delay:
+                delay, blame = cycle - wanted, for_port
+            if (stalled := cycle - self.now) >= 0:
+                if stalled:
+                    self.stall(*blame, stalled)
+                    delay -= stalled
+                self.spend(inst, 1)
+            if (complete := cycle + latency) > done[kind]:
+                done[kind] = complete
+            if ready > delay:
+                delay, blame = ready, for_result
+            return cycle + ready, complete - _STORE_WAITS_UNTIL, delay, blame
+
+        return issue
+
+    def timed(self, inst: Inst, act: Callable[[], Any], stages: list[Any]) -> Action:
+        """Does `act`, and passes the time of the last operand through `stages` to the results."""
+        sources, results = inst.reads(), inst.writes()
+        produced, behind, ordering, start = (
+            self.produced,
+            self.loads_behind,
+            self.ordering,
+            _AT_START,
+        )
+        field = int(inst.spec.timing.unit == STORE)
+
+        def action() -> int | None:
+            last, depends = start, 0
+            for source in sources:
+                depends |= behind[source]
+                if produced[source][field] > last[field]:
+                    last = produced[source]
+            ordering.depends = depends
+            target = act()
+            for stage in stages:
+                last = stage(last)
+            for result in results:
+                produced[result], behind[result] = last, ordering.depends
+            return target
+
+        return action
+
+    def directive(self, inst: Inst) -> Action:
+        act = super().directive(inst)
+        return self.timed(inst, act, []) if inst.writes() else act
+
+    def decode(self, inst: Inst) -> Action:
+        traits, written = inst.spec.traits, settings(inst)
+        if traits.get("control"):
+            return self.steering(inst)
+        if inst.guard:
+            raise self.invalid(inst, "only a jump or a directive takes a guard on this machine")
+        compute = self.computer(inst) if "kind" in traits or "moves" in traits else tuple
+        if inst.spec.name == "mem_bar":
+            return self.barrier(ordered_by(written["between"]))
+        results, store = inst.writes(), self.registers.update
+        stages = []
+        if not is_free(inst):
+            cost = isa.cost(inst.spec, written, TYPES.get(written.get("t", "")))
+            accesses = "kind" in traits and traits["kind"].operands.startswith("a")
+            kind = access_kind(not traits["scalar"], not results) if accesses else ""
+            stages = [
+                self.issuer(inst, cost, kind),
+                *[self.issuer(inst, MULTIPLY, "")] * cost.extra,
+            ]
+        return self.timed(inst, lambda: store(zip(results, compute(), strict=False)), stages)
+
+    def steering(self, inst: Inst) -> Action:
+        """Nothing is speculated, so what follows a branch enters only once that is decided."""
+        act = self.control(inst)
+
+        def decided(operand: Produced) -> Produced:
+            self.wait_until(operand[0])
+            return _AT_START
+
+        def read_the_clock() -> int | None:
+            self.stall(inst, "dependence", max(max(self.done.values()) - self.now, 0))
+            self.wait_until(self.now)
+            return act()
+
+        if inst.spec.name == "next":
+            return act
+        return self.timed(inst, read_the_clock if inst.spec.name == "cycles" else act, [decided])
+
+    def barrier(self, pairs: list[tuple[str, str]]) -> Action:
+        def action() -> None:
+            self.ordering.barrier(pairs)
+            for earlier, later in pairs:
+                self.barred[later] = max(self.barred[later], self.done[earlier])
+
+        return action
+
+    def execution(self) -> Execution:
+        if self.listing.code:
+            drain = max(max(self.done.values()) - self.now, 0)
+            self.stall(self.listing.code[-1], "start and drain", isa.CALL + drain)
+        self.notes += self.ordering.notes()
+        return super().execution()

@@ -1,0 +1,190 @@
+"""What selection does for Ascend alone: aligned accesses where it can, and barriers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from kdsl.backend.machine.code import Branch, Inst, Loop, Node, steps
+from kdsl.backend.machine.header import TYPES, Header
+from kdsl.backend.machine.lanes.access import Access, Linear
+from kdsl.backend.machine.lanes.isa import Setting, settings
+from kdsl.backend.machine.lanes.lower import leading, whole
+from kdsl.backend.machine.lanes.select import LaneSelector
+from kdsl.backend.machine.operands import RegisterClass, Virtual
+from kdsl.backend.targets.ascend.isa import ISA, MASKS, SCALAR, SCALARS, VECTORS
+from kdsl.backend.targets.ascend.lower import AscendLowering
+from kdsl.backend.targets.ascend.ordering import access_kind
+from kdsl.ir.nodes import Function, Op, Value, const
+from kdsl.ir.types import F32, I32, Type
+from kdsl.library.lanes import Lanes
+from kdsl.library.simd import INSTRUCTIONS
+from kdsl.library.simd_memory import BLOCK
+
+# An unaligned access, with its aligned form and the instruction that opens or flushes its stream.
+_STREAMS = {"vldus": ("vld", "vldas"), "vstus": ("vsts", "vstas")}
+_GATHERS = ("vgather2", "vscatter")
+
+
+class _Unordered(NamedTuple):
+    access: Access
+    loaded: Sequence[Value]  # a store that depends on one of these follows it anyway
+    barriers: set[str]  # those emitted since
+
+
+class AscendSelector(LaneSelector):
+    isa = ISA
+    lowering: AscendLowering
+
+    def __init__(
+        self, function: Function, header: Header, lowering: AscendLowering, bases: dict[str, int]
+    ) -> None:
+        """`bases` are the addresses that the array arguments will have."""
+        super().__init__(function, header, lowering)
+        self.bases = bases
+        self.unordered: list[_Unordered] = []  # the accesses of this block so far
+        self.finished: dict[int, list[Access]] = {}  # those of blocks whose region is still open
+        self.streams: list[list[str]] = []  # for each open loop
+
+    def class_of(self, t: Type) -> RegisterClass:
+        return SCALARS if t.lanes == 1 else MASKS if t.is_bool else VECTORS
+
+    def is_bookkeeping(self, inst: Inst) -> bool:
+        return inst.spec.timing.unit == SCALAR and not TYPES[settings(inst)["t"]].is_float
+
+    def on_widen_mask(self, op: Op) -> None:
+        """The bits between a plain mask's lanes may be anything, and an intrinsic's are clear."""
+        (mask,) = (Lanes(self.lowering.b, x) for x in op.args)
+        clean = self.lowered(lambda: self.lowering.only(whole(mask), len(mask), mask)[0])
+        self.alias(op.results, [clean])
+
+    def changed(self, op: Op, name: str, args: Sequence[Value], **attrs: Any) -> None:
+        """Select another intrinsic in the place of `op`."""
+        types = [result.type for result in op.results]
+        other = Op(INSTRUCTIONS[name], args, op.attrs | attrs, types, op.at)
+        self.source = other if op is self.source else self.source
+        super().intrinsic(other)
+        self.alias(op.results, other.results)
+
+    def intrinsic(self, op: Op) -> None:
+        name = op.kind.name
+        if op.attrs.get("precision") == "default":
+            exact = op.attrs["t"].element is F32 and not self.lowering.fast_math
+            self.changed(op, name, op.args, precision="exact" if exact else "ftz_true")
+        elif name in _STREAMS and self.is_aligned(op):
+            self.changed(op, _STREAMS[name][0], op.args)
+        elif name in _GATHERS and op is not self.source:
+            self.gather_from_a_block(op)
+        else:
+            super().intrinsic(op)
+            if name in _STREAMS:
+                self.stream(_STREAMS[name][1])
+
+    def geometry(self, buffer: Value) -> tuple[int, int, tuple[int, int]]:
+        """An array's address (modulo a block), the size of its elements, and its offsets' range."""
+        array = self.header.arrays[str(self.address(buffer).symbol)]
+        return self.bases.get(array.symbol, 0), array.element.bits // 8, array.reach
+
+    def is_aligned(self, op: Op) -> bool:
+        assert self.source
+        (base, size, _), offset = self.geometry(op.args[0]), self.form(op.args[1])
+        steps = base + offset.constant * size, *(times * size for _, times in offset.terms)
+        # An aligned load faults if it starts outside its array, as one with a mask might.
+        starts_inside = not op.results or all(map(leading, self.source.args[2:]))
+        return starts_inside and not any(step % BLOCK for step in steps)
+
+    def gather_from_a_block(self, op: Op) -> None:
+        base, size, (low, high) = self.geometry(op.args[0])
+        low -= (base + low * size) % BLOCK // size
+        args, which = list(op.args), 3 if op.results else 4
+        if high - low > 1 << args[which].type.bits:
+            message = "a gather of 8 or 16-bit elements reaches only 65,536 of them on this machine"
+            raise self.refusal(message, "pass a smaller array, or a contiguous one")
+        if low:
+            index = Lanes(self.lowering.b, args[which])
+            args[1], args[which] = const(I32, low), self.lowered(lambda: index - low)
+        self.changed(op, op.kind.name, args)
+
+    def stream(self, instruction: str) -> None:
+        if self.streams:
+            self.streams[-1].append(instruction)
+        else:
+            self.code.emit(ISA[instruction])
+
+    def counted(self, op: Op, trips: Value, first: Linear, copies: int = 1) -> None:
+        self.streams.append([])
+        super().counted(op, trips, first, copies)
+        for _ in range(self.streams.pop().count("vstas")):
+            self.code.emit(ISA["vstas"])
+
+    # Barriers. Between two intrinsics they are the programmer's business.
+
+    def barrier(self, kind: str) -> Inst:
+        return Inst(ISA["mem_bar"], [Setting("between", kind), Setting("t", "u8")], self.code.at)  # type: ignore[list-item]
+
+    def accessing(self, access: Access) -> None:
+        assert self.source
+        self.order(access, self.source.results, self.source.args[1:])
+
+    def order(
+        self, access: Access, loaded: Sequence[Value] = (), uses: Sequence[Value] = ()
+    ) -> None:
+        """Emit the barriers that an access needs. It gives `loaded`, and takes `uses`."""
+        for earlier in self.unordered:
+            kind = _barrier_between(earlier.access, access)
+            if kind and kind not in earlier.barriers and earlier.access.conflicts(access):
+                if not _depends(uses, earlier.loaded):
+                    self.code.add(self.barrier(kind))
+                    for other in self.unordered:
+                        other.barriers.add(kind)
+        self.unordered.append(_Unordered(access, loaded, set()))
+
+    @contextmanager
+    def scope(self, block: list[Node]) -> Iterator[None]:
+        outer, self.unordered = self.unordered, []
+        with super().scope(block):
+            yield
+        self.finished[id(block)] = [x.access for x in self.unordered]
+        self.unordered = outer
+
+    def closing(
+        self, node: Loop | Branch, counter: Virtual | None = None, trips: Any = None
+    ) -> None:
+        found = [x for block in node.blocks for x in self.finished.pop(id(block), ())]
+        varying = {r for step, _ in steps([node]) for r in step.writes()}
+        if isinstance(node, Loop):
+            kinds = {
+                _barrier_between(earlier, later)
+                for earlier in found
+                for later in found
+                if earlier.conflicts_later(later, counter, trips, varying)
+            }
+            node.body += map(self.barrier, sorted(filter(None, kinds)))
+        if counter:
+            self.code.block += [
+                Inst(ISA[x], [], self.code.at) for x in self.streams[-1] if x == "vldas"
+            ]
+        # The region's accesses are ordered among themselves, so each meets only earlier ones.
+        before, swept = self.unordered, []
+        for access in dict.fromkeys(x.swept(counter, trips, varying) for x in found):
+            self.order(access)
+            swept.append(before.pop())
+        before += swept
+
+
+def _barrier_between(earlier: Access, later: Access) -> str | None:
+    if (earlier.explicit and later.explicit) or not (earlier.vector or later.vector):
+        return None
+    return "_".join(access_kind(x.vector, x.writes) for x in (earlier, later))
+
+
+def _depends(values: Sequence[Value], on: Sequence[Value]) -> bool:
+    stack, seen = list(values) if on else [], set(values)
+    while stack:
+        if (value := stack.pop()) in on:
+            return True
+        if value.op and not value.op.regions:
+            stack += (fresh := [x for x in value.args if x not in seen])
+            seen.update(fresh)
+    return False
