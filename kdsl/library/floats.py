@@ -111,38 +111,31 @@ def fma_in_f64(a: Number, b: Number, c: Number) -> Number:
     return f32(sum_to_odd(head, tail))
 
 
-def _sum_of_parts(a: Number, b: Number, c: Number) -> Number:
-    (a_head, a_tail), (b_head, b_tail) = halves(a), halves(b)
-    return (a_head * b_head + c) + a_head * b_tail + a_tail * b_head + a_tail * b_tail
-
-
-def _fused(a: Number, b: Number, c: Number) -> Pair:
-    """The rounded a * b + c, and a number with the sign of its error, if nothing leaves the range.
-
-    This is Boldo and Melquiond's emulation by rounding to odd.
-    """
-    head, tail = exact_sum(c, a * b)
-    low, lowest = exact_sum(tail, _sum_of_parts(a, b, -(a * b)))
-    return exact_sum(head, sum_to_odd(low, lowest))
-
-
 @expands(fma)
 def fma_in_parts(a: Number, b: Number, c: Number) -> Number:
-    if not is_wide(a):
+    """Boldo and Melquiond's emulation by rounding to odd, scaled to keep every part in range."""
+    if layout(a).type is not F64:
         return NotImplemented
-    form = layout(a)
-    (ma, ea), (mb, eb), (mc, ec) = frexp(a), frexp(b), frexp(c)
-    scale = ea + eb
-    reach = 2 * form.fraction + 8  # further below the other term than this, only a sign matters
-    y, error = _fused(ma, mb, ldexp(mc, min(max(ec - scale, -reach), reach)))
-    result = ldexp(y, scale)
-    if abs(result) <= form.smallest_normal:  # then it was rounded again, perhaps from a false tie
-        lost = y - ldexp(result, -scale)
-        tie = abs(lost) == ldexp(type(a)(0.5), form.min_exponent - form.fraction - scale)
-        result = select(tie & (lost * error > 0), ldexp(y + lost, scale), result)
-    if not isfinite(c) or (c != 0 and ec - scale > reach):
-        result = c
-    return result if a != 0 and b != 0 and isfinite(a) and isfinite(b) else a * b + c
+    swap = abs(a) < abs(b)
+    a, b = select(swap, b, a), select(swap, a, b)
+    size = max(abs(a * b), abs(c))
+    tiny, huge = size < 2.0**-700, max(size, abs(a)) > 2.0**1000
+    factor = select(tiny, 2.0**400, select(huge, 0.25, 1.0))
+    inverse = select(tiny, 2.0**-400, select(huge, 4.0, 1.0))
+    addend = select(huge & (abs(c) < 2.0**-1000), c, c * factor)  # then only its sign matters
+    (a_head, a_tail), (b_head, b_tail) = halves(a * factor, nearest=True), halves(b)
+    product = a * factor * b
+    low = (a_head * b_head - product) + a_head * b_tail + a_tail * b_head + a_tail * b_tail
+    head, tail = exact_sum(addend, product)
+    y, error = exact_sum(head, sum_to_odd(*exact_sum(tail, low)))
+    # A subnormal result is rounded again, perhaps from a false tie.
+    lost = y - y * inverse * factor
+    false_tie = (abs(lost) == 2.0 ** (400 - 1075)) & (with_sign_of(error, lost) > 0)
+    result = select(false_tie, y + lost, y) * inverse
+    # Zeros, infinities and NaNs, where a product that leaves the range must not mislead.
+    special = select((c == 0) & (b != 0), a * b, a * b + c)
+    special = select(maths.isinf(c) & isfinite(a) & isfinite(b), c, special)
+    return select(abs(y) > 0, result, special)
 
 
 @expands(residual, needs=(fma,))

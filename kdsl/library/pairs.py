@@ -29,10 +29,10 @@ def exact_product(a: Number, b: Number) -> Pair:
     return head, residual(a, b, -head)
 
 
-def halves(x: Number) -> Pair:
-    """Two parts so short that the product of any two such is exact."""
+def halves(x: Number, nearest: bool = False) -> Pair:
+    """Parts so short that their products are exact; in f64, if one factor's head is `nearest`."""
     dropped = (layout(x).fraction + 2) // 2
-    head = from_bits((bits_of(x) + (1 << dropped - 1)) & -(1 << dropped), x)
+    head = from_bits((bits_of(x) + (nearest << dropped - 1)) & -(1 << dropped), x)
     return head, x - head
 
 
