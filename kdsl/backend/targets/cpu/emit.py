@@ -171,8 +171,10 @@ class _Emitter(Operations):
         self.require(self.get(op.args[0]), op.attrs["fault"], op.args[1:], op.at)
 
     def bail(self, op: Op) -> None:
-        done, carried = self.way_out
-        self.w.require(self.w.binary("xor", self.get(op.args[0]), -1), done, self.fuel, *carried)
+        done, count, carried = self.way_out
+        self.w.require(
+            self.w.binary("xor", self.get(op.args[0]), -1), done, count, self.fuel, *carried
+        )
 
     def index(self, op: Op) -> Operand:
         w, (i, n) = self.w, map(self.get, op.args[:2])
@@ -234,7 +236,7 @@ class _Emitter(Operations):
         fuel = self.fuel
         w.enter(onward)
         self.region(body)
-        self.end_trip(op, mark)
+        self.end_trip(op, mark, self.trip_cost(op))
         w.jump(head, self.fuel, *self.carried(body.results, test.params))
         w.enter(done)
         self.fuel, self.loop = fuel, around
@@ -248,33 +250,54 @@ class _Emitter(Operations):
             self.counted(op, number(trips.shape, 0), trips)
 
     def counted(self, op: Op, first: Operand, past: Operand) -> None:
+        """An innermost loop runs in bursts with a poll between them, so its trips pay nothing."""
         w, (body,), mark = self.w, op.regions, self.heap_mark(op)
         (counter, *params), (stop, *yielded) = body.params, body.results
-        shapes = self.shapes(params)
-        head, done = w.block(first.shape, LONG, *shapes), w.block(LONG, *shapes)
-        state = [self.fuel, *self.carried(op.args[1:], params)]
-        some = w.compare("slt" if counter.type.signed else "ult", first, past)
+        cost, signed = self.trip_cost(op), counter.type.signed
+        burst = cost and not any(map(self.trip_cost, body.walk())) and FUEL // cost + 1
+
+        def limit_from(start: Operand) -> Operand:
+            if not burst or burst > counter.type.limits[1]:
+                return past
+            left = w.intrinsic("umin", w.binary("sub", past, start), number(past.shape, burst))
+            return w.binary("add", start, left)
+
+        shapes = [first.shape, LONG, *self.shapes(params)]
+        head, done = w.block(past.shape, *shapes), w.block(*shapes)
+        state = [first, self.fuel, *self.carried(op.args[1:], params)]
+        some, limit = w.compare("slt" if signed else "ult", first, past), limit_from(first)
         around, self.loop = self.loop, Loop(analysis.defined_in(op.regions), w.gap(), {})
-        w.branch(some, w.edge(head, first, *state), w.edge(done, *state))
-        count, self.fuel, *parts = w.enter(head)
+        w.branch(some, w.edge(head, limit, *state), w.edge(done, *state))
+        limit, count, self.fuel, *parts = w.enter(head)
         self.bind(body.params, [count, *parts])
         outer = self.way_out
         if op.attrs.get("bails"):
-            self.way_out = done, parts
+            self.way_out = done, count, parts
         self.region(body)
         self.way_out, self.loop = outer, around
-        self.end_trip(op, mark)
-        state = [self.fuel, *self.carried(yielded, params)]
+        self.end_trip(op, mark, 0 if burst else cost)
+
+        # `expect` does nothing but hide the counter from LLVM's strength reduction, which would
+        # take half of the compile time to redo what `address` has done.
+        following = w.intrinsic("expect", w.binary("add", count, 1), past)
+        state = [following, self.fuel, *self.carried(yielded, params)]
         if not (isinstance(stop, Const) and not stop.number):
             onward = w.block()
             w.branch(self.get(stop), w.edge(done, *state), w.edge(onward))
             w.enter(onward)
-        # `expect` does nothing but hide the counter from LLVM's strength reduction, which would
-        # take half of the compile time to redo what `address` has done.
-        following = w.intrinsic("expect", w.binary("add", count, 1), past)
-        more = w.compare("ne", following, past)
-        w.branch(more, w.edge(head, following, *state), w.edge(done, *state))
-        self.fuel, *parts = w.enter(done)
+        pause = w.block()
+        more = w.compare("ne", following, limit if burst else past)
+        w.branch(more, w.edge(head, limit, *state), w.edge(pause))
+        w.enter(pause)
+        if burst:
+            with w.unless(w.compare("eq", following, past)):
+                self.poll()
+                w.jump(head, limit_from(following), *state)
+        w.jump(done, *state)
+        reached, self.fuel, *parts = w.enter(done)
+        if burst:
+            trips = w.resize(w.binary("sub", reached, first), 64, signed=False)
+            self.fuel = w.binary("sub", self.fuel, w.binary("mul", trips, cost))
         self.bind(op.results, parts)
 
     def heap_mark(self, loop: Op) -> Operand | None:
@@ -284,22 +307,35 @@ class _Emitter(Operations):
             return self.w.load(POINTER, self.context, field("blocks"))
         return None
 
-    def end_trip(self, loop: Op, mark: Operand | None) -> None:
-        w, bits = self.w, self.unit.machine.vector_bits or 64
+    def trip_cost(self, op: Op) -> int:
+        """The fuel for one trip, if this is a loop that must watch for Ctrl-C; else 0."""
+        bits = self.unit.machine.vector_bits or 64
+        if op.kind not in ops.LOOPS or not self.unit.hosted or analysis.brief_work(op, bits):
+            return 0
+        return sum(analysis.work(region, bits) for region in op.regions)
+
+    def end_trip(self, loop: Op, mark: Operand | None, cost: int) -> None:
+        w = self.w
         self.mark(loop.at)
         if mark:
             kept = [self.get(x) for x in loop.regions[-1].results if isinstance(x.type, Buffer)]
             w.call(VOID, "kdsl_release", self.context, mark, w.spill(kept), long(len(kept)))
-        if not self.unit.hosted or analysis.brief_work(loop, bits):
-            return
-        cost = sum(analysis.work(region, bits) for region in loop.regions)
+        if cost:
+            self.spend(cost)
+
+    def spend(self, cost: int) -> None:
+        w = self.w
         left, onward = w.binary("sub", self.fuel, cost), w.block(LONG)
         with w.unless(w.compare("sge", left, 0)):
-            stop = w.call(WORD, "kdsl_poll", self.context, convention=w.machine.poll_convention)
-            stopped = w.edge(self.exit, number(WORD, INTERRUPTED))
-            w.branch(w.compare("eq", stop, 0), w.edge(onward, long(FUEL)), stopped, likely=True)
+            self.poll()
+            w.jump(onward, long(FUEL))
         w.jump(onward, left)
         (self.fuel,) = w.enter(onward)
+
+    def poll(self) -> None:
+        w = self.w
+        stop = w.call(WORD, "kdsl_poll", self.context, convention=w.machine.poll_convention)
+        w.require(w.compare("eq", stop, 0), self.exit, number(WORD, INTERRUPTED))
 
     def launch(self, loop: Op, trips: Operand) -> None:
         """Make a function of the loop, with what it uses in memory, and hand it to the pool."""
@@ -316,6 +352,7 @@ class _Emitter(Operations):
         inner.fuel = inner.w.load(LONG, inner.context, field("fuel"))
         bounds = inner.w.fresh(LONG), inner.w.fresh(LONG)
         inner.counted(loop, *(inner.w.resize(x, loop.args[0].type.bits) for x in bounds))
+        inner.spend(1)
         inner.w.store(inner.fuel, inner.context, field("fuel"))
         name = f"trips.{inner.number}"
         inner.finish(name, [inner.context, given, *bounds])

@@ -1,5 +1,6 @@
 """Loads and stores. None touches a lane that its mask leaves out, or memory beyond its ends."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from kdsl.backend.targets.cpu.lanes import Lanes
@@ -22,6 +23,7 @@ class Access:
     stride: int = 0
     offsets: Operand | None = None
     mask: Operand | None = None
+    line: tuple[Operand, Operand] | None = None  # the first offset and the step, if they are even
 
     @property
     def size(self) -> int:
@@ -52,7 +54,7 @@ class Access:
             if self.contiguous:
                 return w.load(shape, self.base, align=self.unit)
             if self.offsets or self.stride % self.size:
-                return w.gather(shape, self.base, self._offsets(), self.unit)
+                return self._gather()
             return self._load_strided()
         if not self.has_masked_form:
             return self._load_by_lane()
@@ -80,9 +82,27 @@ class Access:
         elif self.mask or lanes > _MOST_UNROLLED_LANES:
             self._each_lane(w.on_stack(x), storing=True)
         else:
-            for lane in range(lanes):
+            for lane, address in enumerate(self._addresses()):
+                w.store(w.extract(x, lane), address, align=self.unit)
+
+    def _gather(self) -> Operand:
+        """Evenly spaced lanes are quicker loaded one by one than by a gather instruction."""
+        w, scalar = self.w, self.shape.vector(1)
+        if (self.offsets and not self.line) or w.machine.has("v"):
+            return w.gather(self.shape, self.base, self._offsets(), self.unit)
+        return w.assemble(
+            (w.load(scalar, at, align=self.unit) for at in self._addresses()), self.shape
+        )
+
+    def _addresses(self) -> Iterator[Operand]:
+        w, address = self.w, self.base
+        for lane in range(self.shape.lanes):
+            if self.line:
+                address = w.step(address, self.line[lane > 0], self.unit)
+            else:
                 offset = w.extract(self.offsets, lane) if self.offsets else self._distance(lane)
-                w.store(w.extract(x, lane), w.step(self.base, offset, self.unit), align=self.unit)
+                address = w.step(self.base, offset, self.unit)
+            yield address
 
     def _distance(self, lane: int) -> int:
         return lane * self.stride // self.unit
@@ -115,7 +135,7 @@ class Access:
             return w.splat(w.load(self.shape.vector(1), self.base), self.shape.lanes)
         lanes = min(self.shape.lanes, w.machine.vector_bits // self.shape.bits)
         if step > min(_WIDEST_SHUFFLED_STRIDE, lanes) or w.machine.has("v"):
-            return w.gather(self.shape, self.base, self._offsets(), self.unit)
+            return self._gather()
         if self.stride < 0:
             return self._flip(self._ascending().load())
         # Each register comes from `step` loads, of which the last ends on the last lane.

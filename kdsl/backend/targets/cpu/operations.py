@@ -109,6 +109,11 @@ class Operations:
                 return operands[0]
             t = integer(min(to.bits, 32) if to.is_float else to.bits).vector(t.lanes)
             operands = [w.ones(operands[0], t.bits)]
+        match op.result:
+            case Value(ops.sub, (x, Value(ops.mul, (Value(ops.quotient, pair), d)))) if (
+                pair == (x, d) and t.lanes == 1 and d in self.values
+            ):  # the division gives its remainder too
+                return w.binary("srem" if t.signed else "urem", operands[0], self.get(d))
         return ARITHMETIC[op.kind](w, t, *operands, **op.attrs)
 
     def select(self, op: Op) -> Operand | list[Operand]:
@@ -181,9 +186,42 @@ class Operations:
         if offset.type.lanes > 1:
             fits = offset.type.bits < 32 + offset.type.signed
             offsets = w.resize(self.get(offset), 32 if fits else 64, offset.type.signed)
-            return Access(w, shape, self.get(buffer), unit, offsets=offsets, mask=active)
+            return Access(
+                w,
+                shape,
+                self.get(buffer),
+                unit,
+                offsets=offsets,
+                mask=active,
+                line=self.progression(offset),
+            )
         stride = op.attrs.get("stride", 1) * unit
         return Access(w, shape, self.address(buffer, offset), unit, stride, mask=active)
+
+    def progression(self, x: Value, depth: int = 5) -> tuple[Operand, Operand] | None:
+        """The first lane of 64-bit offsets and the step between lanes, if those are all alike."""
+        w = self.w
+        match x:
+            case _ if x.type.bits != 64 or not x.type.is_int or not depth:
+                return None
+            case Const():
+                first, second = x.value[:2].tolist()
+                even = x.value.tolist() == [
+                    first + k * (second - first) for k in range(len(x.value))
+                ]
+                return (long(first), long(second - first)) if even else None
+            case Value(ops.splat, (scalar,)) if scalar in self.values:
+                return self.get(scalar), long(0)
+            case Value(ops.add | ops.sub | ops.mul, (left, right)):
+                if (a := self.progression(left, depth - 1)) and (
+                    b := self.progression(right, depth - 1)
+                ):
+                    if x.kind is not ops.mul:
+                        return w.binary(str(x.kind), a[0], b[0]), w.binary(str(x.kind), a[1], b[1])
+                    for (first, step), (factor, varies) in (a, b), (b, a):
+                        if varies == long(0):
+                            return w.binary("mul", first, factor), w.binary("mul", step, factor)
+        return None
 
     def address(self, buffer: Value, offset: Value) -> Operand:
         """In a loop: a pointer worked out before it, an index that varies, and a displacement."""
