@@ -1,0 +1,238 @@
+"""The oracle: CPython runs a case on NumPy scalars, with kdsl's stated exceptions patched in.
+
+Control flow, indexing and arithmetic are Python's and NumPy's own. Operators and stores go through
+the helpers below, which add fusion, wrapping and saturation. Nothing here uses kdsl's arithmetic.
+"""
+
+import ast
+import math
+import operator
+from fractions import Fraction
+from functools import partial
+from types import SimpleNamespace
+
+import ml_dtypes
+import numpy as np
+from cases import FLOATS, TYPES
+
+FLOAT_TYPES = {float, *(TYPES[name] for name in FLOATS)}
+OPERATORS = {
+    "Add": operator.add, "Sub": operator.sub, "Mult": operator.mul, "Div": operator.truediv,
+    "FloorDiv": operator.floordiv, "Mod": operator.mod, "Pow": operator.pow,
+    "LShift": operator.lshift, "RShift": operator.rshift, "MatMult": operator.matmul,
+    "BitAnd": operator.and_, "BitOr": operator.or_, "BitXor": operator.xor,
+}  # fmt: skip
+_LIMITS = {t: (np.iinfo(t).min, np.iinfo(t).max) for t in TYPES.values() if t not in FLOAT_TYPES}
+_LIMITS[int] = _LIMITS[np.int64]
+_FORMATS = {t: ml_dtypes.finfo(t) for t in FLOAT_TYPES}
+
+
+class Undecided(Exception):
+    """Plain Python has no answer to compare with: the reference interpreter gives it instead."""
+
+
+class Unspecified(Exception):
+    """The answer depends on the sign or payload of a NaN, which nothing promises."""
+
+
+def kind(x):
+    return x.dtype.type if type(x) is np.ndarray else type(x)
+
+
+def rounded(t, exact):
+    """The float of type `t` nearest to a rational."""
+    info, size = _FORMATS[t], abs(exact)
+    binade = size.numerator.bit_length() - size.denominator.bit_length()
+    binade -= size < Fraction(2) ** binade
+    step = max(binade, info.minexp) - info.nmant
+    steps = round(size / Fraction(2) ** step)
+    size = math.inf if steps.bit_length() + step > info.maxexp else math.ldexp(steps, step)
+    return t(-size if exact < 0 else size)
+
+
+def convert(t, x):
+    """Floats saturate into integers, and NaN gives 0. Integers wrap."""
+    if type(x) is t:
+        return x
+    if type(x) is np.ndarray:
+        return np.array([convert(t, each) for each in x.flat], t).reshape(x.shape)
+    if t not in _LIMITS:
+        if type(x) in _LIMITS and abs(int(x)) > 1 << 24:
+            return rounded(t, Fraction(int(x)))
+        return t(float(x))
+    low, high = _LIMITS[t]
+    if type(x) in FLOAT_TYPES:
+        return t(0 if x != x else int(min(max(float(x), low), high)))
+    return t((int(x) - low) % (high - low + 1) + low)
+
+
+def binary(name, a, b):
+    function, ta, tb = OPERATORS[name], kind(a), kind(b)
+    if ta in (int, float) and tb in (int, float):
+        if name == "Div" and ta is tb is int and b:
+            return a / b
+        t = np.int64 if ta is tb is int else np.float64
+        return function(convert(t, a), convert(t, b)).item()
+    if name == "MatMult" and ta in FLOAT_TYPES:
+        raise Undecided
+    if name != "Div":
+        a = convert(tb, a) if ta is int and tb in _LIMITS else a
+        b = convert(ta, b) if tb is int and ta in _LIMITS else b
+    return function(a, b)
+
+
+def fma(a, b, c, t=None):
+    t = t or kind(a * b + c)
+    if np.ndarray in (type(a), type(b), type(c)):
+        each = np.broadcast(*(convert(t, x) for x in (a, b, c)))
+        return np.array([fma(*xs, t) for xs in each], t).reshape(each.shape)
+    a, b, c = (float(convert(t, x)) for x in (a, b, c))
+    if not (math.isfinite(a) and math.isfinite(b) and a and b):
+        return t(a * b + c)
+    return rounded(t, Fraction(a) * Fraction(b) + Fraction(c)) if math.isfinite(c) else t(c)
+
+
+def fused(name, product_first, x, y, z):
+    """`x*y + z` or `x + y*z`, and likewise with `-`."""
+    a, b, c = (x, y, z) if product_first else (y, z, x)
+    product = binary("Mult", a, b)
+    plain = binary(name, *((product, c) if product_first else (c, product)))
+    t = kind(plain)
+    if t not in FLOAT_TYPES or t is not kind(product):
+        return plain
+    a, b, c = (convert(t, each) for each in (a, b, c))
+    if name == "Sub":
+        a, c = (a, -c) if product_first else (-a, c)
+    return fma(a, b, c, t)
+
+
+def store(value, array, index):
+    array[index] = convert(array.dtype.type, value)
+
+
+def assigned(name, value):
+    """A variable has one type. Where it starts as a Python number, its name ends with that type."""
+    return convert(TYPES[name.rpartition("_")[2]], value)
+
+
+def _extreme(choose, a, b):
+    t = kind(binary("Add", a, b))
+    return convert(t, choose(convert(t, a), convert(t, b)) if t in FLOAT_TYPES else choose(a, b))
+
+
+def _count_bits(count, x):
+    width = np.dtype(type(x)).itemsize * 8
+    return type(x)(count(format(int(x) % (1 << width), f"0{width}b")))
+
+
+def _bitcast(x, t):
+    if x != x:
+        raise Unspecified
+    return np.array(x).view(t)[()]
+
+
+def _copysign(x, y):
+    if y != y:
+        raise Unspecified
+    return np.copysign(x, y)
+
+
+def _undecided(*_):
+    raise Undecided
+
+
+def _total(function, x, *others, **keywords):
+    if kind(x) in FLOAT_TYPES:
+        raise Undecided
+    return function(x, *others, **keywords)
+
+
+def _whole(function, x):
+    return convert(int, function(x))
+
+
+_NUMPY = vars(np) | {"copysign": _copysign}
+_NUMPY |= {name: partial(_total, getattr(np, name)) for name in ("sum", "dot")}
+_NUMPY |= dict.fromkeys(("exp", "log", "sin", "tanh"), _undecided)
+_HELPERS = {
+    **{name: partial(convert, t) for name, t in (TYPES | {"int": int}).items()},
+    **{f"_{f.__name__}": f for f in (binary, fused, store, assigned)},
+    "_wrapped": lambda x: convert(int, x) if type(x) is int else x,
+    "np": SimpleNamespace(**_NUMPY),
+    "math": SimpleNamespace(
+        floor=partial(_whole, np.floor), ceil=partial(_whole, np.ceil), isnan=math.isnan
+    ),
+    "round": partial(_whole, np.rint),
+    "abs": lambda x: convert(int, abs(x)) if type(x) is int else abs(x),
+    "min": partial(_extreme, min),
+    "max": partial(_extreme, max),
+    "fma": fma,
+    "popcount": partial(_count_bits, lambda digits: digits.count("1")),
+    "clz": partial(_count_bits, lambda digits: len(digits) - len(digits.lstrip("0"))),
+    "ctz": partial(_count_bits, lambda digits: len(digits) - len(digits.rstrip("0"))),
+    "bitcast": lambda x, to: _bitcast(x, to.args[0]),
+    "bounded": lambda condition, trips: condition,
+}
+
+
+def _call(name, *args):
+    nodes = [x if isinstance(x, ast.AST) else ast.Constant(x) for x in args]
+    return ast.Call(ast.Name(name, ast.Load()), nodes, [])
+
+
+def _is_product(node):
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
+
+
+class _Patch(ast.NodeTransformer):
+    def __init__(self, fuse):
+        self.fuse = fuse
+
+    def visit_BinOp(self, node):
+        name, left, right = type(node.op).__name__, node.left, node.right
+        if self.fuse and name in ("Add", "Sub") and _is_product(left) != _is_product(right):
+            first = _is_product(left)
+            terms = (left.left, left.right, right) if first else (left, right.left, right.right)
+            return _call("_fused", name, first, *map(self.visit, terms))
+        return _call("_binary", name, self.visit(left), self.visit(right))
+
+    def visit_UnaryOp(self, node):
+        if isinstance(node.operand, ast.Constant):
+            return node
+        return _call("_wrapped", self.generic_visit(node))
+
+    def visit_AugAssign(self, node):
+        old = ast.parse(ast.unparse(node.target), mode="eval").body
+        return self.visit(ast.Assign([node.target], ast.BinOp(old, node.op, node.value)))
+
+    def visit_Assign(self, node):
+        (target,), value = self.generic_visit(node).targets, node.value
+        if isinstance(target, ast.Subscript):
+            index = ast.Subscript(ast.Name("_index", ast.Load()), target.slice, ast.Load())
+            return ast.Expr(_call("_store", value, target.value, index))
+        if isinstance(target, ast.Name) and target.id.rpartition("_")[2] in TYPES:
+            node.value = _call("_assigned", target.id, value)
+        return node
+
+
+def _broadcast(function, *args):
+    arrays = np.broadcast_arrays(*(x for x in args if isinstance(x, np.ndarray)))
+    if not arrays or not arrays[0].size:
+        raise Undecided  # no call shows the result's type
+    results = []
+    for index in np.ndindex(arrays[0].shape):
+        elements = (array[index] for array in arrays)
+        results.append(function(*(next(elements) if type(x) is np.ndarray else x for x in args)))
+    return np.array(results).reshape(arrays[0].shape)
+
+
+def oracle(case):
+    """The function that says what a case's kernel should do."""
+    if case.options.get("reorder") and any(name in case.text for name in (*FLOATS, "float")):
+        return _undecided
+    tree = ast.parse(case.text)
+    tree.body = [x for x in tree.body if isinstance(x, ast.FunctionDef) and x.name != "arguments"]
+    tree = ast.fix_missing_locations(_Patch(case.options.get("fuse", True)).visit(tree))
+    names = _HELPERS | {"_index": np.s_}
+    exec(compile(tree, "<oracle>", "exec"), names)
+    return partial(_broadcast, names["kernel"]) if case.elementwise else names["kernel"]

@@ -1,0 +1,33 @@
+"""Bugs to plant in the passes, which show that the fuzzer can fail. Each gives a patcher."""
+
+from unittest import mock
+
+from kdsl.backend.passes import narrow, rules
+from kdsl.backend.passes.dependence import Dependences
+from kdsl.ir import ops
+
+
+def _arrays_never_overlap():
+    return mock.patch.object(Dependences, "guard", lambda self, b, *_: b.all())
+
+
+def _floats_are_never_nan():
+    def opposite(b, op):
+        (x,) = op.args
+        if x.kind in (ops.lt, ops.le):
+            return b(ops.le if x.kind is ops.lt else ops.lt, *reversed(x.args))
+        return None
+
+    return mock.patch.dict(rules.RULES, {ops.not_: [opposite, *rules.RULES[ops.not_]]})
+
+
+def _only_eight_bits_matter():
+    real = narrow._demands
+    return mock.patch.object(narrow, "_demands", lambda *args: dict.fromkeys(real(*args), 8))
+
+
+BUGS = {
+    "overlap": _arrays_never_overlap,
+    "nan": _floats_are_never_nan,
+    "narrow": _only_eight_bits_matter,
+}
