@@ -89,6 +89,18 @@ def finer(name: str) -> Callable[..., Any]:
     return reference
 
 
+def spared(reference: Callable[..., Any]) -> Callable[..., Any]:
+    """For consecutive inputs: a monotonic function with one value at both ends has it between."""
+
+    def quicker(x: np.ndarray) -> np.ndarray:
+        ends = reference(x[[0, -1]])
+        return (
+            np.full(len(x), ends[0]) if ends[:1].tobytes() == ends[1:].tobytes() else reference(x)
+        )
+
+    return quicker
+
+
 class Found(NamedTuple):
     max_ulp: float
     worst: str
@@ -121,6 +133,8 @@ class Sweeps:
         key = f"{name} {dtype.__name__} {samples} {precision} {target}"
         if key not in self.saved:
             reference = finer(name) if dtype is kdsl.f64 else REFERENCES[name]
+            if not samples and name not in ("sin", "cos", "tan"):
+                reference = spared(reference)
             domain = FAST[name] if precision == "fast" else None
             kernel = compiled(name, precision)
             r = kdsl.accuracy(kernel, reference, dtype, target, domain, samples=samples)

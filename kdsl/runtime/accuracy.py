@@ -113,9 +113,9 @@ def _is_subnormal(x: np.ndarray) -> np.ndarray:
 
 
 def _binades(x: np.ndarray) -> np.ndarray:
-    value = x.astype(np.float64)
-    binade = from_bits(bits_of(value) & ~layout(F64).fraction_mask, F64)
-    return np.where(_is_subnormal(x), 0.0, binade) + 0.0
+    binade = (x.astype(np.float64).view(np.int64) & ~layout(F64).fraction_mask).view(np.float64)
+    least = layout(x).smallest_normal if type_of(x).is_float else 1
+    return np.where(abs(binade) < least, 0.0, binade)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kdsl.ir import ops
-from kdsl.ir.types import Type
+from kdsl.ir.types import F32, Type
 from kdsl.library.layout import layout
 from kdsl.runtime.ulp import ranks
 
@@ -23,9 +23,9 @@ def _ranked(rank: np.ndarray, t: Type) -> np.ndarray:
     form = layout(t)
     rank = rank.astype(form.signed, copy=False)
     code = rank ^ (rank >> t.bits - 1) & form.magnitude_mask
-    return (code if form.sign_place == t.bits - 1 else code & 2 * form.magnitude_mask + 1).view(
-        t.dtype
-    )
+    if form.sign_place < t.bits - 1:
+        code &= 2 * form.magnitude_mask + 1
+    return code.view(t.dtype)
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,8 @@ class Domain:
             return self._sampled(start, stop)
         if len(self.axes) == 1:
             (axis,) = self.axes
-            return [_ranked(np.arange(axis.low + start, axis.low + stop), axis.type)]
+            rank = np.arange(stop - start, dtype=np.int32 if axis.type is F32 else np.int64)
+            return [_ranked(rank + (axis.low + start), axis.type)]
         places = np.unravel_index(np.arange(start, stop), [axis.size for axis in self.axes])
         return [_ranked(axis.low + i, axis.type) for axis, i in zip(self.axes, places, strict=True)]
 
