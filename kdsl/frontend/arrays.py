@@ -13,6 +13,7 @@ import numpy as np
 from kdsl.frontend.arithmetic import add, multiply, select
 from kdsl.frontend.context import call, current, fail, located
 from kdsl.frontend.flow import branch, nest
+from kdsl.frontend.promotion import promote
 from kdsl.frontend.values import (
     Aggregate,
     Deferred,
@@ -31,7 +32,8 @@ from kdsl.frontend.values import (
 from kdsl.ir import ops
 from kdsl.ir.errors import Position
 from kdsl.ir.nodes import Value
-from kdsl.ir.types import INT, ArrayType, Type, type_of
+from kdsl.ir.opkind import OpKind
+from kdsl.ir.types import F64, INT, ArrayType, Buffer, Type, type_of
 
 Shape = tuple[Any, ...]  # Python integers, known now or at run time
 Put = Callable[["View", Sequence[Any], Any], Any]  # stores a number at an index
@@ -91,7 +93,7 @@ class Array(Operand):
 
 @dataclass(frozen=True, eq=False)
 class View(Array, Aggregate):
-    buffer: Value
+    buffer: Any  # a Value, or `OneOf` several
     offset: Any
     shape: Shape
     strides: Shape
@@ -108,14 +110,28 @@ class View(Array, Aggregate):
     def offset_of(self, index: Sequence[Any]) -> Any:
         return reduce(add, map(multiply, index, self.strides), self.offset)
 
+    @property
+    def is_plain(self) -> bool:
+        """Stored as a new array would be."""
+        return isinstance(self.buffer, Value) and self.buffer.type == Buffer(self.type)
+
     def read(self, index: Sequence[Any]) -> Any:
-        with located(self.at or current().builder.at):
-            return wrap(emit(ops.load, self.buffer, unwrap(self.offset_of(index), INT)))
+        return self._access(ops.load, index)
 
     def write(self, index: Sequence[Any], x: Any) -> None:
-        value = unwrap(x, self.type)
+        self._access(ops.store, index, unwrap(x, self.type))
+
+    def _access(self, kind: OpKind, index: Sequence[Any], *stored: Value) -> Any:
+        def through(choices: list[tuple[int, Value]]) -> Any:
+            if len(choices) > 1:
+                arms = (lambda: through(choices[:1])), (lambda: through(choices[1:]))
+                return branch(self.buffer.which == choices[0][0], *arms)
+            results = emit_all(kind, choices[0][1], offset, *stored)
+            return wrap(results[0]) if results else None
+
         with located(self.at or current().builder.at):
-            emit_all(ops.store, self.buffer, unwrap(self.offset_of(index), INT), value)
+            offset = unwrap(self.offset_of(index), INT)
+            return through(getattr(self.buffer, "choices", [(0, self.buffer)]))
 
     def check_writeable(self, name: str) -> None:
         check(self.writeable, ValueError, f"assignment destination `{name}` is read-only")
@@ -184,11 +200,15 @@ def constant_view(data: np.ndarray) -> View:
     return View(emit(ops.table, data=flat), 0, data.shape, contiguous_strides(data.shape), False)
 
 
+def as_extent(n: Any) -> Any:
+    if is_natural(n):
+        return n
+    check(n >= 0, ValueError, "negative dimensions are not allowed")
+    return natural(call(max, n, 0))  # a value of its own: `n` may be negative where unchecked
+
+
 def allocate(shape: Shape, element: Type) -> View:
-    for extent in shape:
-        if not is_natural(extent):
-            check(extent >= 0, ValueError, "negative dimensions are not allowed")
-    size = 1
+    shape, size = tuple(map(as_extent, shape)), 1
     for extent in shape:
         product = multiply(size, extent)
         if not (same(size, 1) or same(extent, 1)):  # a product that wrapped would be too small
@@ -196,7 +216,7 @@ def allocate(shape: Shape, element: Type) -> View:
             check(fits, ValueError, "the array is too big")
         size = product
     buffer = emit(ops.alloc, unwrap(size, INT), element=element.strong)
-    return View(buffer, 0, tuple(map(natural, shape)), contiguous_strides(shape))
+    return View(buffer, 0, shape, contiguous_strides(shape))
 
 
 def spell_shapes(*shapes: Shape) -> list[str]:
@@ -330,16 +350,19 @@ def transfer(target: View, source: Lazy, put: Put = View.write) -> None:
     hazards += [_hazard(target, view, aligned=False) for view in source.scattered]
     safe = all_of(call(operator.not_, hazard) for hazard in hazards)
     likely = any(view.buffer is target.buffer for view in source.aligned + source.scattered)
+    attrs: dict[str, Any] = {} if likely else {"cold": True}
     branch(
         safe,
         lambda: fill(target, source, put),
         lambda: fill(target, lazy(copy(source)), put),
-        **({} if likely else {"cold": True}),
+        **attrs,
     )
 
 
 def _hazard(target: View, read: View, aligned: bool) -> Any:
     """Whether a loop that writes `target` might change an element of `read` before reading it."""
+    if not (isinstance(read.buffer, Value) and isinstance(target.buffer, Value)):
+        return True
     if read.buffer is target.buffer:
         if aligned and _coincide(target, read):
             return False
@@ -403,8 +426,8 @@ def as_array(x: Any, element: Type | None = None) -> Array:
             fail("the rows of this array differ in length", "pad them to one length")
         leaves = [leaf for row in leaves for leaf in row]
     if not element:
-        element = call(np.result_type, *[typeof(leaf).strong.dtype for leaf in leaves] or [float])
-    flat = allocate((len(leaves),), type_of(element))
+        element = reduce(promote, [typeof(leaf).strong for leaf in leaves] or [F64])
+    flat = allocate((len(leaves),), element)
     for index, leaf in enumerate(leaves):
         flat.write((index,), leaf)
     return replace(flat, shape=tuple(shape), strides=contiguous_strides(tuple(shape)))

@@ -1,8 +1,9 @@
 """Calls: run now, looked up in a table, or inlined."""
 
 import ast
+import inspect
 import operator
-from collections.abc import Iterator, MappingView
+from collections.abc import Hashable, Iterator, MappingView
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -40,6 +41,7 @@ _IMPURE_NAMES = frozenset(
     "load loadtxt genfromtxt fromfile memmap save savez savetxt seterr "
     "pop popitem clear update setdefault add discard remove".split()
 )
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _HINTS = {"print": "use kdsl.printf", "sorted": "sort before calling the kernel"}
 
 
@@ -51,7 +53,7 @@ def _module_of(function: Any) -> str:
     return getattr(function, "__module__", None) or type(function).__module__
 
 
-def _is_foreign(function: Any) -> bool:
+def is_foreign(function: Any) -> bool:
     """Whether it belongs to Python or NumPy, whose source is not for inlining."""
     module = _module_of(function)
     package = module.partition(".")[0]
@@ -62,7 +64,7 @@ def _is_pure(function: Any) -> bool:
     module, name = _module_of(function), getattr(function, "__name__", "")
     impure = name in _IMPURE_NAMES and module.partition(".")[0] in ("builtins", "numpy")
     impure = impure and not isinstance(function, np.ufunc)
-    return _is_foreign(function) and not (impure or module.startswith((*_IMPURE_MODULES, "random")))
+    return is_foreign(function) and not (impure or module.startswith((*_IMPURE_MODULES, "random")))
 
 
 def _name_of(function: Any) -> str:
@@ -71,7 +73,9 @@ def _name_of(function: Any) -> str:
 
 
 def macro_of(function: Any) -> Macro | None:
-    return function.__dict__.get("macro") if isinstance(function, FunctionType) else None
+    macro = vars(function).get("macro") if isinstance(function, FunctionType) else None
+    # `functools.wraps` copies the attribute to a user's wrapper, which is no macro.
+    return macro if macro and macro.body is function.__wrapped__ else None
 
 
 def store_in_place(target: View, value: Any, name: str) -> None:
@@ -86,12 +90,13 @@ def store_in_place(target: View, value: Any, name: str) -> None:
 
 
 class Calls(Context):
-    frame: Frame
+    frame: Frame = None  # type: ignore[assignment]
+    site: Any = None  # the node being traced, which tells one inlined call from another
 
     def __init__(self, at: Position, locates_library: bool) -> None:
         super().__init__(at)
         self.outside = Outside()
-        self.frames: list[Frame] = []
+        self.depth = 0  # of inlined calls
         self.locates_library = locates_library
 
     def body(self) -> Any:
@@ -99,7 +104,7 @@ class Calls(Context):
         raise NotImplementedError
 
     def in_library(self) -> bool:
-        return bool(self.frames) and self.frame.library
+        return self.depth > 0 and self.frame.library
 
     def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         try:
@@ -127,7 +132,7 @@ class Calls(Context):
             return to_type(function, *args)
         if not callable(function):
             fail(f"{describe(function)} cannot be called", "check what this name holds here")
-        if type(function).__hash__ and (function in RULES or function in ALWAYS):
+        if isinstance(function, Hashable) and (function in RULES or function in ALWAYS):
             return self._by_rule(function, args, keywords)
         if isinstance(function, type):
             return self._construct(function, args, keywords)
@@ -137,7 +142,7 @@ class Calls(Context):
             return self.call(function.func, *given, *args, **bound | keywords)
         if isinstance(function, MethodType) and isinstance(function.__self__, Aggregate):
             return function(*args, **keywords)
-        if _is_foreign(function):
+        if is_foreign(function):
             return self._foreign(function, args, keywords)
         if isinstance(function, MethodType):
             return self.call(function.__func__, function.__self__, *args, **keywords)
@@ -177,15 +182,15 @@ class Calls(Context):
     def _construct(self, cls: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if issubclass(cls, np.generic):
             return to_type(type_of(cls), *args, **keywords)
-        if cls.__name__ in ("prange", "pndindex") and cls.__module__.startswith("numba"):
-            return self.call(range if cls.__name__ == "prange" else np.ndindex, *args)
+        if cls.__name__ == "prange" and cls.__module__.startswith("numba"):
+            return self.call(range, *args)
         if issubclass(cls, Aggregate) or (issubclass(cls, tuple) and hasattr(cls, "_make")):
             return cls(*settle(args), **{name: settle(x) for name, x in keywords.items()})
         return self._foreign(cls, args, keywords)
 
     def _foreign(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         package = _module_of(function).partition(".")[0]
-        if package in ("numpy", "math", "_operator") and type(function).__hash__:
+        if package in ("numpy", "math", "_operator") and isinstance(function, Hashable):
             load("kdsl.library.arrays")
             if function in IMPLEMENTATIONS:
                 arrays = [x for x in (*args, *keywords.values()) if isinstance(x, Lazy)]
@@ -226,7 +231,7 @@ class Calls(Context):
         try:
             source = source_of(function)
         except CompileError as error:
-            if not self.frames:
+            if not self.depth:
                 raise
             raise CompileError(error.message, self.builder.at, error.help) from None
         code = function.__code__
@@ -239,7 +244,7 @@ class Calls(Context):
 
     def inline(self, function: Closure, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         name = function.scope.name
-        if len(self.frames) >= DEEPEST_INLINING:
+        if self.depth >= DEEPEST_INLINING:
             fail(
                 f"calls of `{name}` nest more than {DEEPEST_INLINING} deep",
                 "every call is inlined, so recursion must end at compile time; use a loop",
@@ -249,29 +254,26 @@ class Calls(Context):
         return self.enter(function, self._bind(function, args, keywords))
 
     def enter(self, function: Closure, arguments: dict[str, Any]) -> Any:
-        at, path = self.builder.at, self.path
+        outer = self.frame, self.builder.at, self.path, self.site
         located = self.locates_library or not function.library
-        caller = at if self.frames else None
+        caller = self.builder.at if self.depth else None
         frame = Frame(function, caller, function.scope.locals, function.parent, located)
         for name, value in arguments.items():
             frame.find(name).set(value if frame.library else settle(value))  # type: ignore[union-attr]
-        self.frames.append(frame)
-        self.frame, self.path = frame, (*path, self.site)
-        site = self.site
+        self.depth, self.entered = self.depth + 1, self.entered + 1
+        self.frame, self.path = frame, (*self.path, self.site, self.entered)
         try:
             return self.body()
         finally:
-            self.frames.pop()
-            self.frame = self.frames[-1] if self.frames else frame
-            self.builder.at, self.path, self.site = at, path, site
-
-    site: Any = None  # the node being traced, which tells one inlined call from another
+            self.depth -= 1
+            self.frame, self.builder.at, self.path, self.site = outer
 
     def _bind(self, function: Closure, args: Any, keywords: dict[str, Any]) -> dict[str, Any]:
         form: ast.arguments = function.scope.node.args
         positional = [each.arg for each in form.posonlyargs + form.args]
         by_keyword = [each.arg for each in form.args + form.kwonlyargs]
-        bound, others = dict(zip(positional, args, strict=False)), {}
+        bound = dict(zip(positional, args, strict=False))
+        others: dict[str, Any] = {}
 
         def refuse(complaint: str) -> None:
             name = function.scope.name
@@ -297,6 +299,3 @@ class Calls(Context):
 
 def _is_numeric(x: Any) -> bool:
     return isinstance(x, int | float | np.number | np.bool_)
-
-
-_SUSPENDS = 0x20 | 0x80 | 0x200  # the code flags of generators and coroutines

@@ -24,8 +24,8 @@ class Unreachable(Exception):
 class Unroll(Exception):
     """A compile-time value is needed, and would be had if this counter's loop were unrolled."""
 
-    def __init__(self, counter: Value) -> None:
-        self.counter = counter
+    def __init__(self, counter: Value | None, otherwise: Exception | None = None) -> None:
+        self.counter, self.otherwise = counter, otherwise
 
 
 class Restart(Exception):
@@ -47,13 +47,13 @@ class Context:
         self.loops: dict[Position, None] = {}
         self.naturals: set[Value] = set()  # known not to be negative
         self.assumed: set[Value] = set()  # true in the region being traced
-        self.counters: dict[Value, list[Any]] = {}  # each open loop's, and what fixes its range
+        self.counters: dict[Value, Any] = {}  # each open loop's, with its number of trips
         self.journals: list[dict[Any, Any]] = []  # for each open region, variables' values at entry
         self.carried: dict[Any, dict[str, Any]] = {}  # what each loop was last found to carry
         self.path: tuple[Any, ...] = ()  # the calls and unrolled trips that led here
         self.doubts: list[CompileError] = []  # errors, unless a loop is retraced with wider types
         self.promise: Promise | None = None
-        self.copies = self.emitted = 0
+        self.copies = self.emitted = self.entered = 0
 
     def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         """What `function(*args, **keywords)` means in a kernel."""

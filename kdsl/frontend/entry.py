@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kdsl.frontend.arrays import View, parameter_view
+from kdsl.frontend.arrays import View, copy, parameter_view
 from kdsl.frontend.context import Restart, Unreachable, activated, fail
 from kdsl.frontend.outside import Binding
 from kdsl.frontend.promotion import casts_within_kind
@@ -128,6 +128,7 @@ class _Kernel:
 
     def describe(self, x: Any, results: list[Value]) -> Returns:
         if isinstance(x, View):
+            x = x if isinstance(x.buffer, Value) else copy(x)
             results += [x.buffer, *[unwrap(n, INT) for n in (x.offset, *x.shape, *x.strides)]]
             return ArrayResult(x.ndim)
         if is_static(x) and not isinstance(x, ListDisplay):

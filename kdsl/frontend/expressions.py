@@ -4,40 +4,37 @@ import ast
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
-from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from kdsl.frontend.arithmetic import multiply_add
 from kdsl.frontend.arrays import Array, View, elementwise
-from kdsl.frontend.calls import Calls, macro_of, store_in_place
+from kdsl.frontend.calls import macro_of, store_in_place
 from kdsl.frontend.context import Restart, fail, located
-from kdsl.frontend.flow import Variable, branch
+from kdsl.frontend.flow import branch
 from kdsl.frontend.frames import Closure, Frame
 from kdsl.frontend.functions import condition
 from kdsl.frontend.indexing import Address, Place, address, subscript
 from kdsl.frontend.iteration import Iteration, count_copy, items, iteration, unpack
 from kdsl.frontend.macro import Macro, Reference, macro
+from kdsl.frontend.names import Names
 from kdsl.frontend.scopes import Scope
-from kdsl.frontend.templates import UNREAD, UNSET, Maybe, Mismatch, label
+from kdsl.frontend.templates import UNREAD, UNSET, Maybe, Mismatch
 from kdsl.frontend.values import (
     Aggregate,
     Deferred,
     ListDisplay,
     Scalar,
-    check,
     constant,
     describe,
+    is_deferred,
     is_number,
     is_static,
     settle,
     typeof,
 )
-from kdsl.ir.errors import Position
-from kdsl.ir.lazy import load
 
 OPERATORS: dict[type, Any] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
@@ -50,7 +47,6 @@ OPERATORS: dict[type, Any] = {
     ast.GtE: operator.ge, ast.Is: operator.is_,
 }  # fmt: skip
 
-_ARRAY_ATTRIBUTES = ("shape", "size", "ndim", "dtype", "itemsize", "T")
 _UNSUPPORTED = {
     "Dict": ("a dictionary", "use an array, indexed by the key"),
     "DictComp": ("a dictionary", "use an array, indexed by the key"),
@@ -73,26 +69,10 @@ class Factors(tuple[Any, Any]):
     """A product that has not been multiplied yet, in case it fuses."""
 
 
-class Expressions(Calls):
+class Expressions(Names):
     fuse = False
     split: frozenset[int] = frozenset()  # lines of the kernel that do not fuse
     target: ast.expr | None = None  # of the assignment whose value is being traced
-
-    def position(self, node: ast.AST) -> Position:
-        frame = self.frame
-        return (
-            frame.function.source.position(node, frame.caller) if frame.located else self.builder.at
-        )
-
-    def locate(self, node: ast.AST) -> None:
-        self.builder.at, self.site = self.position(node), node
-
-    def text(self, node: ast.expr) -> str:
-        return (
-            node.id
-            if isinstance(node, ast.Name)
-            else self.frame.function.source.position(node).text
-        )
 
     def evaluate(self, node: ast.expr) -> Any:
         return getattr(self, f"_{type(node).__name__}", self.unsupported)(node)
@@ -105,7 +85,7 @@ class Expressions(Calls):
     def in_order(self, nodes: Sequence[ast.expr]) -> list[Any]:
         values: list[Any] = []
         for node in nodes:
-            if any(isinstance(x, Deferred) for x in values) and self.may_write(node):
+            if is_deferred(tuple(values)) and self.may_write(node):
                 values = [settle(x) for x in values]
             if isinstance(node, ast.Starred):
                 values += items(self.evaluate(node.value))
@@ -113,68 +93,11 @@ class Expressions(Calls):
                 values.append(self.evaluate(node))
         return values
 
-    def may_write(self, node: ast.expr) -> bool:
-        """Whether evaluating it might change memory that a lazy array has yet to read."""
-        for call in ast.walk(node):
-            if isinstance(call, ast.Call):
-                callee = call.func
-                if any(keyword.arg == "out" for keyword in call.keywords):
-                    return True
-                if isinstance(callee, ast.Attribute) and not isinstance(callee.value, ast.Name):
-                    continue  # a method of an array, or a function of `kdsl.math`
-                if not isinstance(callee, ast.Name | ast.Attribute):
-                    return True
-                with self.builder.region():
-                    function = self.evaluate(callee)
-                function = getattr(function, "py_func", function)
-                if isinstance(function, FunctionType) and not macro_of(function):
-                    if not function.__module__.startswith(("numpy", "kdsl.")):
-                        function = self.closure_of(function)
-                if isinstance(function, Closure) and function.scope.may_write:
-                    return True
-        return False
-
-    # Names
-
     def _Constant(self, node: ast.Constant) -> Any:
         if isinstance(node.value, complex):
             self.locate(node)
             fail("kernels have no complex numbers", "keep the real and imaginary parts apart")
         return node.value
-
-    def _Name(self, node: ast.Name) -> Any:
-        variable = self.frame.find(node.id)
-        if not variable:
-            self.locate(node)
-            return self.admit(self._outer(node.id), node.id)
-        value = variable.value
-        if value is UNSET or value is UNREAD or isinstance(value, Maybe | Mismatch):
-            self.locate(node)
-            return self._doubtful(variable)
-        return value
-
-    def _doubtful(self, variable: Variable) -> Any:
-        value, name = variable.value, variable.name
-        if isinstance(value, Mismatch):
-            fail(f"`{name}` is {value.words}", "a variable has one type; use two variables")
-        message = f"cannot access local variable '{name}' where it is not associated with a value"
-        check(isinstance(value, Maybe) and value.is_set, UnboundLocalError, message)
-        return value.value
-
-    def _outer(self, name: str) -> Any:
-        host, library = self.frame.function.host, self.frame.library
-        free = host.__code__.co_freevars
-        try:
-            if name in free and host.__closure__:
-                cell = host.__closure__[free.index(name)]
-                return cell.cell_contents if library else self.outside.cell(cell, name)
-            if name in host.__globals__:
-                namespace = host.__globals__
-                return namespace[name] if library else self.outside.entry(namespace, name)
-            return host.__builtins__[name]  # type: ignore[attr-defined]
-        except (KeyError, ValueError):
-            pass
-        fail(f"name `{name}` is not defined", "define it before the kernel's first call")
 
     def _NamedExpr(self, node: ast.NamedExpr) -> Any:
         value = settle(self.evaluate(node.value))
@@ -184,28 +107,7 @@ class Expressions(Calls):
     def _Attribute(self, node: ast.Attribute) -> Any:
         owner = self.evaluate(node.value)
         self.locate(node)
-        return self._attribute(owner, node.attr)
-
-    def _attribute(self, owner: Any, name: str) -> Any:
-        if isinstance(owner, Array) and name in _ARRAY_ATTRIBUTES:
-            return getattr(owner, name)
-        if isinstance(owner, Scalar) and name in ("dtype", "ndim", "shape", "real"):
-            return {"dtype": owner.dtype, "ndim": 0, "shape": (), "real": owner}[name]
-        if isinstance(owner, Array | Scalar):
-            methods = load("kdsl.library.arrays").METHODS
-            if name not in methods:
-                known = ", ".join([*_ARRAY_ATTRIBUTES, *methods])
-                fail(f"{describe(owner)} has no `{name}` in a kernel", f"arrays have {known}")
-            return partial(methods[name], owner)
-        if not hasattr(owner, name):
-            changes = isinstance(owner, ListDisplay) and hasattr(list, name)
-            hint = (
-                "a kernel's lists never change; fill an array" if changes else "check its spelling"
-            )
-            fail(f"{describe(owner)} has no attribute `{name}`", hint)
-        if self.frame.library or not is_static(owner):
-            return self.admit(getattr(owner, name), name)
-        return self.admit(self.outside.attribute(owner, name), self.builder.at.text)
+        return self.attribute(owner, node.attr)
 
     # Displays
 
@@ -219,7 +121,7 @@ class Expressions(Calls):
         return frozenset(constant(tuple(self.in_order(node.elts)), "a set"))
 
     def _Dict(self, node: ast.Dict) -> Any:
-        made = {}
+        made: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
             entry = settle(self.evaluate(value))
             made |= {constant(self.evaluate(key), "a key"): entry} if key else entry
@@ -331,7 +233,7 @@ class Expressions(Calls):
     def combine(
         self, node: Any, left: Any, left_node: ast.expr, right_node: ast.expr, defers: bool = False
     ) -> Any:
-        if not is_number(left) and self.may_write(right_node):
+        if is_deferred(left) and self.may_write(right_node):
             left = settle(left)
         if self.fuses(node.op, right_node, left_node):
             right = self._BinOp(right_node, defers=True)  # type: ignore[arg-type]
@@ -388,7 +290,7 @@ class Expressions(Calls):
 
     def _Compare(self, node: ast.Compare) -> Any:
         def compare_from(link: int, left: Any) -> Any:
-            if isinstance(left, Deferred) and self.may_write(node.comparators[link]):
+            if is_deferred(left) and self.may_write(node.comparators[link]):
                 left = settle(left)
             right = self.evaluate(node.comparators[link])
             self.locate(node)
@@ -419,7 +321,7 @@ class Expressions(Calls):
     def reference(self, node: ast.expr) -> Reference:
         """A target, with its subscripts evaluated once."""
         if isinstance(node, ast.Name):
-            return Reference(partial(self._Name, node), partial(self._bind_name, node))
+            return Reference(partial(self._Name, node), partial(self.bind_name, node))
         if not isinstance(node, ast.Subscript | ast.Attribute):
             value = self.evaluate(node)
             return Reference(lambda: value, lambda _: None)
@@ -436,7 +338,7 @@ class Expressions(Calls):
 
         def get() -> Any:
             if isinstance(node, ast.Attribute):
-                return self._attribute(base, key)
+                return self.attribute(base, key)
             return self.admit(self.call(_subscript, base, key, name), at.text)
 
         def put(value: Any) -> None:
@@ -451,20 +353,9 @@ class Expressions(Calls):
 
         return Reference(get, put)
 
-    def _bind_name(self, node: ast.Name, value: Any) -> None:
-        variable = self.frame.find(node.id)
-        if not variable:
-            self.locate(node)
-            fail(f"a kernel cannot assign to `{node.id}`, which is outside it", "return the value")
-        if isinstance(value, Scalar) and not self.frame.library:
-            label(value.value, node.id)
-        elif isinstance(value, View) and value.at:
-            value = replace(value, at=None)
-        variable.set(value if self.frame.library else settle(value))
-
     def assign(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
-            return self._bind_name(target, value)
+            return self.bind_name(target, value)
         if not isinstance(target, ast.Tuple | ast.List):
             at, reference = self.builder.at, self.reference(target)
             with located(
@@ -519,7 +410,8 @@ class Expressions(Calls):
             values = self._macro_arguments(macro, node)
         else:
             values = self.in_order([*node.args, *[keyword.value for keyword in node.keywords]])
-        count, keywords = len(values) - len(node.keywords), {}
+        count = len(values) - len(node.keywords)
+        keywords: dict[str, Any] = {}
         for keyword, value in zip(node.keywords, values[count:], strict=True):
             keywords |= {keyword.arg: value} if keyword.arg else value
         self.locate(node)

@@ -180,15 +180,13 @@ class Repetition:
     stop: Variable  # set to end the loop after this trip
     exits: list[Variable]  # set only on the last trip, so a trip need not see the one before's
     runs_once: bool  # or more
+    unrollable: bool
+    counter: Value  # of a `for`; for a `while`, only a token
     attrs: dict[str, Any]
 
-    def counted(self, trips: Any, body: Callable[[Any], None], counter: Value) -> None:
-        context = current()
-        context.counters[counter] = [trips]
-        try:
-            trip = self._settled(lambda: body(natural(Scalar(counter))))
-        finally:
-            del context.counters[counter]
+    def counted(self, trips: Any, body: Callable[[Any], None]) -> None:
+        context, counter = current(), self.counter
+        trip = self._settled(trips, lambda: body(natural(Scalar(counter))))
         initial, params, finals = self._carried(trip)
         stop = FALSE if trip.raises else unwrap(trip[self.stop], BOOL)
         trip.region.params, trip.region.results = (counter, *params), (stop, *finals)
@@ -207,7 +205,7 @@ class Repetition:
                 fail("this condition assigns to a variable", "move that into the loop's body")
             body()
 
-        trip = self._settled(test_then_body)
+        trip = self._settled(None, test_then_body)
         initial, params, finals = self._carried(trip)
         stop = FALSE if trip.raises else unwrap(trip[self.stop], BOOL)
         if stop is not FALSE:
@@ -231,14 +229,14 @@ class Repetition:
                 outer.results = builder.if_(going, test, Region(results=(FALSE,)), expression=True)
         return outer
 
-    def _settled(self, body: Callable[[], None]) -> Path:
+    def _settled(self, trips: Any, body: Callable[[], None]) -> Path:
         context = current()
         remembered = context.carried.setdefault(self.key, {})
         self.templates = {v: loosened(v.value) for v in self.assigned if self.needed(v)}
         for variable, template in self.templates.items():
             if (earlier := remembered.get(variable.name)) is not None:
                 self.templates[variable] = widen(template, earlier)
-        budget = context.copies, context.emitted, len(context.doubts)
+        budget = context.copies, context.emitted, context.entered, len(context.doubts)
         while True:
             self.params: list[Value] = []
             with _path(Region()) as trip:
@@ -246,11 +244,15 @@ class Repetition:
                     params = [Value(slot.stored) for slot in slots(template)]
                     variable.set(instantiate(template, iter(params), variable.name))
                     self.params += params
-                body()
+                context.counters[self.counter] = trips
+                try:
+                    body()
+                finally:
+                    del context.counters[self.counter]
             if not self._widen(trip):
                 break
-            context.copies, context.emitted = budget[:2]
-            del context.doubts[budget[2] :]
+            context.copies, context.emitted, context.entered = budget[:3]
+            del context.doubts[budget[3] :]
         for variable, template in self.templates.items():
             if next(slots(template), None) is template:
                 remembered[variable.name] = template
@@ -263,6 +265,8 @@ class Repetition:
                 old = self.templates.get(variable, variable.value)
                 if (new := widen(old, trip[variable])) is not old:
                     self.templates[variable], widened = new, True
+                    if isinstance(new, Mismatch) and self.unrollable:
+                        new.loop = self.counter
         return widened
 
     def _carried(self, trip: Path) -> tuple[list[Value], list[Value], list[Value]]:

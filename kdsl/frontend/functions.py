@@ -48,6 +48,7 @@ ALWAYS = {
     zip: iteration.make_zip,
     reversed: iteration.make_reversed,
     map: iteration.make_map,
+    np.ndindex: iteration.make_ndindex,
 }
 
 
@@ -342,7 +343,7 @@ def _inexact(function: Rule) -> Rule:
         t = common(*numbers)
         if not t.is_float:
             t = functools.reduce(
-                promote, [inexact(typeof(x)) for x in numbers if not typeof(x).weak]
+                promote, [inexact(t if typeof(x).weak else typeof(x)) for x in numbers]
             )
         return function(*[convert(x, t.element) for x in numbers])
 
@@ -418,7 +419,7 @@ _UFUNCS: dict[Any, Rule] = {
     np.maximum: partial(_numpy_extreme, ops.max_, True),
     np.fmin: partial(_numpy_extreme, ops.min_, False),
     np.fmax: partial(_numpy_extreme, ops.max_, False),
-    np.square: lambda x: arithmetic.power(x, 2),
+    np.square: lambda x: arithmetic.power(convert(x, counting(typeof(x))), 2),
     np.reciprocal: lambda x: (
         convert(select(x == 0, 0, 1 / x), counting(typeof(x))) if not typeof(x).is_float else 1 / x
     ),
@@ -431,7 +432,9 @@ _UFUNCS: dict[Any, Rule] = {
     np.logical_or: lambda a, b: _mask(a) | _mask(b),
     np.logical_xor: lambda a, b: _mask(a) ^ _mask(b),
     np.logical_not: lambda x: ~_mask(x),
-    np.bitwise_count: lambda x: to_type(type_of(np.uint8), call(ops.popcount, abs(x))),
+    np.bitwise_count: lambda x: to_type(
+        type_of(np.uint8), call(ops.popcount, abs(convert(x, counting(typeof(x)))))
+    ),
     np.ldexp: lambda x, n: _ldexp(convert(x, inexact(typeof(x))), n),
     np.frexp: _op(maths.frexp),
     np.modf: _inexact(_modf),

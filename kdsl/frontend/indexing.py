@@ -75,7 +75,7 @@ def _sliced(cut: slice, n: Any) -> tuple[Any, Any, Any]:
     if is_static((start, stop, step, n)) and step != 0:
         picked = range(n)[start:stop:step]
         return picked.start, picked.step, len(picked)
-    step = 1 if step is None else step
+    step = 1 if step is None else call(max, step, -INT.limits[1])  # so that it has a negative
     check(step != 0, ValueError, "slice step cannot be zero")
 
     def forwards() -> tuple[Any, Any]:
@@ -84,7 +84,7 @@ def _sliced(cut: slice, n: Any) -> tuple[Any, Any, Any]:
         if stop is None:
             span = n - first
         elif isinstance(stop, int) and stop < 0:
-            span = n - (first - stop) if isinstance(first, int) else n + stop - first
+            span = n - (first - stop) if isinstance(first, int) else call(max, n + stop, 0) - first
         else:
             end = call(min, stop, n)
             span = (
@@ -246,7 +246,7 @@ def subscript(base: Any, key: Any, name: str = "the array") -> Any:
 
 def choose(items: tuple[Any, ...], index: Any) -> Any:
     """The item at an index that is in range."""
-    if not isinstance(index, Scalar):
+    if is_static(index):
         return items[index]
     if len(items) < 2:
         return items[0] if items else 0

@@ -4,9 +4,10 @@ import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
+from math import prod
 from typing import Any
 
-from kdsl.frontend.arrays import Array, equal
+from kdsl.frontend.arrays import Array, as_extent, contiguous_strides, equal
 from kdsl.frontend.context import call, current, fail, located
 from kdsl.frontend.flow import branch
 from kdsl.frontend.indexing import choose, count_steps, subscript
@@ -134,6 +135,13 @@ def make_reversed(iterable: Any) -> Iteration:
     each = iteration(iterable)
     last = call(operator.sub, each.trips, 1)
     return Iteration(each.trips, lambda trip: each.item(natural(last - trip)), each.unrolls)
+
+
+def make_ndindex(*extents: Any) -> Iteration:
+    given = extents[0] if len(extents) == 1 and isinstance(extents[0], tuple) else extents
+    shape = tuple(as_extent(as_index(n)) for n in given)
+    pairs = list(zip(contiguous_strides(shape), shape, strict=True))
+    return Iteration(prod(shape), lambda trip: tuple(trip // size % n for size, n in pairs))
 
 
 def make_map(function: Any, *iterables: Any) -> Iteration:

@@ -1,6 +1,6 @@
 """What a kernel reads from outside itself, recorded so that a change can be noticed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping, MutableSequence, MutableSet
 from dataclasses import dataclass
 from enum import Enum
 from types import CellType, ModuleType
@@ -16,6 +16,7 @@ from kdsl.ir.nodes import Value
 from kdsl.ir.types import ArrayType
 
 _STABLE_PACKAGES = ("kdsl", "numpy", "math", "builtins", "ml_dtypes", "numba", "operator")
+_MUTABLE = (MutableSequence, MutableMapping, MutableSet)
 
 
 def is_stable(x: Any) -> bool:
@@ -45,7 +46,15 @@ class Binding:
             now = self.read()
         except (LookupError, AttributeError, ValueError):
             return False
-        return now is self.value or Static(now) == Static(self.value)
+        return _traces_alike(now, self.value)
+
+
+def _traces_alike(a: Any, b: Any) -> bool:
+    if a is b or isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return a is b
+    if isinstance(a, tuple) and type(a) is type(b):
+        return len(a) == len(b) and all(map(_traces_alike, a, b))
+    return Static(a) == Static(b)
 
 
 class Outside:
@@ -79,11 +88,11 @@ class Outside:
         """An object as a kernel holds it: an array becomes a hidden parameter, a list a tuple."""
         if isinstance(x, np.ndarray):
             return constant_view(x) if library else self._view(x, name)
-        if isinstance(x, list | dict | set) and not library:
+        if isinstance(x, _MUTABLE) and not library:
             container = x
             self.note(x, None, "contents", lambda: _contents(container))
         if isinstance(x, tuple | list):
-            if any(isinstance(item, np.ndarray | tuple | list | dict | set) for item in x):
+            if any(isinstance(item, np.ndarray | tuple | list | dict) for item in x):
                 x = retuple(x, [self.admit(v, f"{name}[{k}]", library) for k, v in enumerate(x)])  # type: ignore[arg-type]
             return ListDisplay(x) if isinstance(x, list) else x
         return x
@@ -104,4 +113,4 @@ class Outside:
 
 
 def _contents(container: Any) -> tuple[Any, ...]:
-    return tuple(container.items() if isinstance(container, dict) else container)
+    return tuple(container.items() if isinstance(container, MutableMapping) else container)

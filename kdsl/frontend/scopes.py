@@ -92,6 +92,9 @@ class Scope:
                 pending, reads = [statement], self.bit(name)
             case ast.AnnAssign(value=None):
                 pending = []
+            case ast.Assign(value=ast.GeneratorExp()) | ast.Return(ast.GeneratorExp()):
+                pending = [statement]
+                self.pinned |= self.mask(_free_names(statement))  # read when it is consumed
             case ast.Nonlocal(names) | ast.Global(names):
                 pending, self._outer = [], self._outer | self.mask(names)
             case _:
@@ -170,7 +173,7 @@ def parameter_names(arguments: ast.arguments) -> list[str]:
     return [a.arg for a in [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, *rest]]
 
 
-def _free_names(function: Definition) -> Iterator[str]:
+def _free_names(function: ast.AST) -> Iterator[str]:
     """At least those that a nested function takes from around it."""
     for node in ast.walk(function):
         if isinstance(node, ast.Name):
@@ -207,7 +210,7 @@ def accumulation(loop: Loop, name: str) -> ast.stmt | None:
                 if target == name:
                     return node
             case ast.Assign([ast.Name(target)], ast.BinOp(_, ast.Add() | ast.Sub() | ast.Mult())):
-                if target == name and name in _free_names(node.value):  # type: ignore[arg-type]
+                if target == name and name in _free_names(node.value):
                     return node
     return None
 

@@ -73,7 +73,7 @@ def _source_of(code: CodeType, file: str) -> Source:
 
 def _lines(code: CodeType) -> list[str]:
     # IPython and doctest serve their text through `getlines`; newer prompts keep it by code object.
-    from_code = getattr(linecache, "_getlines_from_code", lambda _: [])
+    from_code: Any = getattr(linecache, "_getlines_from_code", lambda _: [])
     return linecache.getlines(code.co_filename) or from_code(code)
 
 
@@ -122,7 +122,7 @@ def _find_def(lines: list[str], code: CodeType) -> Definition | None:
     for find in (_parse_alone, lambda *_: _definitions("".join(lines))):
         for node in find(lines, code):
             if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-                if min(part.lineno for part in [node, *node.decorator_list]) == code.co_firstlineno:
+                if (node.decorator_list or [node])[0].lineno == code.co_firstlineno:
                     return node
     return None
 

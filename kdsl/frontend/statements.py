@@ -3,16 +3,17 @@
 import ast
 import operator
 import warnings
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
+from itertools import count, takewhile
 from typing import Any
 
-from kdsl.frontend.context import Promise, Unroll, fail
+from kdsl.frontend.context import Promise, Unreachable, Unroll, fail
 from kdsl.frontend.expressions import Expressions
-from kdsl.frontend.flow import Repetition, Variable, branch
+from kdsl.frontend.flow import Path, Repetition, Variable, branch
 from kdsl.frontend.frames import OpenLoop
-from kdsl.frontend.iteration import Iteration, count_copy, iteration
+from kdsl.frontend.iteration import count_copy, iteration
 from kdsl.frontend.scopes import Loop, accumulation, always_leaves, breaks
 from kdsl.frontend.templates import Mismatch
 from kdsl.frontend.values import Scalar, constant, describe, is_number, require, settle, typeof
@@ -31,7 +32,7 @@ class Tracer(Expressions):
 
     def __init__(self, at: Position, locates_library: bool = False) -> None:
         super().__init__(at, locates_library)
-        self.unrolled: set[Any] = set()
+        self.unrolled: dict[Any, Unroll] = {}
         self.warned: set[ast.stmt] = set()
 
     def body(self) -> Any:
@@ -65,7 +66,7 @@ class Tracer(Expressions):
             start, done = done, len(statements)  # unless they always raise
             done = self._run(statements, start)
 
-        def needed(variable: Variable, path: Any) -> bool:
+        def needed(variable: Variable, path: Path) -> bool:
             return frame.needs(variable, path, frame.scope.live_after[statements[done - 1]])
 
         while done < len(statements) and frame.skip.value is not True:
@@ -148,7 +149,7 @@ class Tracer(Expressions):
                 self.locate(node)
                 fail("`with` is not supported in a kernel", "put it around the kernel's call")
             if item.optional_vars:
-                self.assign(item.optional_vars, manager.enter_result)  # type: ignore[attr-defined]
+                self.assign(item.optional_vars, manager.enter_result)
         self.block(node.body)
 
     def _Assert(self, node: ast.Assert) -> None:
@@ -156,7 +157,7 @@ class Tracer(Expressions):
             holds = self.test(node.test)
             self.locate(node)
             if holds is not True:
-                message = self._message(node.msg and [node.msg])
+                message = self._message([node.msg] if node.msg else ())
                 require(holds, Fault(AssertionError, message, located=False))
 
     def _Raise(self, node: ast.Raise) -> None:
@@ -165,15 +166,15 @@ class Tracer(Expressions):
     def _raise(self, node: ast.Raise, unless: Any) -> None:
         made = node.exc
         error = made and self.evaluate(made.func if isinstance(made, ast.Call) else made)
-        message = self._message(made.args if isinstance(made, ast.Call) else None)
+        message = self._message(getattr(made, "args", ()))
         self.locate(node)
         if not (isinstance(error, type) and issubclass(error, BaseException)):
             fail("a kernel raises only a new exception", 'write `raise ValueError("message")`')
         require(unless, Fault(error, message, located=False))
 
-    def _message(self, nodes: Sequence[ast.expr] | None) -> str:
+    def _message(self, nodes: Sequence[ast.expr]) -> str:
         at = self.builder.at
-        words = [constant(self.evaluate(node), "an exception's message") for node in nodes or ()]
+        words = [constant(self.evaluate(node), "an exception's message") for node in nodes]
         self.builder.at = at
         return ", ".join(map(str, words))
 
@@ -200,60 +201,60 @@ class Tracer(Expressions):
         self.locate(node.iter)
         each = iteration(iterable, self.text(node.iter))
         self.locate(node)
-        at, key, counter = self.builder.at, (self.path, node), Value(INT)
+        at = self.builder.at
 
         def trip(number: Any) -> None:
             self.builder.at = at
             self.assign(node.target, each.item(number))
             self._trip(node)
 
-        loop = self._open(node)
-        try:
-            if not (each.unrolls or key in self.unrolled) or not isinstance(each.trips, int):
-                runs_once = isinstance(each.trips, int) and each.trips > 0
-                repetition = self._repetition(node, runs_once, each.reorder)
-                try:
-                    self._watched(node, partial(repetition.counted, each.trips, trip, counter))
-                except Unroll as demand:
-                    if demand.counter is not counter:
-                        raise
-                    self.unrolled.add(key)
-            if (each.unrolls or key in self.unrolled) and isinstance(each.trips, int):
-                self._unroll(each, trip, loop)
-        finally:
-            self.frame.loops.pop()
-        self._close(node, loop)
+        known = isinstance(each.trips, int)
+        with self._loop(node, known and each.trips > 0, known, each.reorder) as repetition:
+            rolled = partial(repetition.counted, each.trips, trip)
+            if (known and each.unrolls) or self._stays_rolled(node, repetition, rolled) is not True:
+                self._unroll(range(each.trips), trip)
 
-    def _unroll(self, each: Iteration, trip: Any, loop: OpenLoop) -> None:
+    def _stays_rolled(self, node: Loop, repetition: Repetition, trace: Any) -> Any:
+        """Trace a loop as a loop and give True, or give the demand that it be unrolled."""
+        entered = self.entered
+        try:
+            if repetition.key not in self.unrolled:
+                self._watched(node, trace)
+                return True
+        except Unroll as demand:
+            if demand.counter is not repetition.counter:
+                raise
+            self.unrolled[repetition.key], self.entered = demand, entered
+        return self.unrolled[repetition.key]
+
+    def _unroll(self, numbers: Iterable[int], trip: Callable[[int], None]) -> None:
         frame, path, at = self.frame, self.path, self.builder.at
+        loop = frame.loops[-1]
 
         def resumed(number: int) -> None:
             frame.resume()
             trip(number)
 
-        def needed(variable: Variable, taken: Any) -> bool:
+        def needed(variable: Variable, taken: Path) -> bool:
             return frame.is_among(variable, 0 if taken[frame.returned] is True else loop.live)
 
+        stopped = partial(loop.stop.set, True)
         try:
-            for number in range(each.trips):
-                if loop.stop.value is True:
-                    break
+            for number in numbers:
                 self.builder.at, self.path = at, (*path, number)
                 count_copy()
-                branch(
-                    loop.stop.value, lambda: loop.stop.set(True), partial(resumed, number), needed
-                )
+                branch(loop.stop.value, stopped, partial(resumed, number), needed)
+                if loop.stop.value is True:
+                    break
         finally:
             self.path = path
 
     def _While(self, node: ast.While) -> None:
-        frame, promise, at = self.frame, Promise(), self.builder.at
+        frame, promise = self.frame, Promise()
         forever = isinstance(node.test, ast.Constant) and bool(node.test.value)
         assigns = any(isinstance(part, ast.NamedExpr) for part in ast.walk(node.test))
         if assigns and node.orelse:
             fail("a loop with := in its condition cannot have an `else`", "assign in the body")
-        loop = self._open(node)
-        repetition = self._repetition(node, runs_once=forever or assigns, reorder=False)
 
         def test() -> Any:
             outer, self.promise = self.promise, promise
@@ -265,45 +266,55 @@ class Tracer(Expressions):
                     repetition.attrs["bound"] = promise.trips + assigns
 
         def test_inside() -> None:
+            loop = frame.loops[-1]
             needed = partial(frame.needs, live_after=loop.live)
-            branch(test(), partial(self._trip, node), lambda: loop.stop.set(True), needed)
+            branch(test(), partial(self._trip, node), partial(loop.stop.set, True), needed)
+
+        def passes(_: int) -> bool:
+            holds = test()
+            if isinstance(holds, Scalar) or isinstance(frame.loops[-1].stop.value, Scalar):
+                raise demand.otherwise
+            return holds
 
         parts = ((lambda: True), test_inside) if assigns else (test, partial(self._trip, node))
-        try:
-            self._watched(node, partial(repetition.conditional, *parts))
-        finally:
-            frame.loops.pop()
-        self.builder.at = at
-        if forever and not breaks(node) and frame.returned.value is not False:
-            frame.returned.set(True)
-        self._close(node, loop)
-
-    def _open(self, node: Loop) -> OpenLoop:
-        self.loops[self.builder.at] = None
-        loop = OpenLoop(Variable("<stop>", False), self.frame.scope.live_between_trips[node])
-        self.frame.loops.append(loop)
-        return loop
+        with self._loop(node, forever or assigns, unrollable=True) as repetition:
+            demand = self._stays_rolled(node, repetition, partial(repetition.conditional, *parts))
+            if demand is not True:
+                self._unroll(takewhile(passes, count()), lambda _: self._trip(node))
+            if forever and not breaks(node):
+                if frame.returned.value is False:
+                    raise Unreachable
+                frame.returned.set(True)
 
     def _trip(self, node: Loop) -> None:
         self.block(node.body)
         self.frame.skip.set(False)
 
-    def _repetition(self, node: Loop, runs_once: bool, reorder: bool) -> Repetition:
-        frame, loop = self.frame, self.frame.loops[-1]
-        names = frame.scope.names(frame.scope.assigned_in[node] & (loop.live | frame.scope.pinned))
-        reorder = reorder or (self.reorder and not frame.library)
-        return Repetition(
-            key=(self.path, node),
-            assigned=[variable for name in names if (variable := frame.find(name))],
-            needed=lambda variable: frame.is_among(variable, loop.live),
-            stop=loop.stop,
-            exits=[frame.returned, frame.result, *([loop.stop] if node.orelse else [])],
-            runs_once=runs_once,
-            attrs={"reorder": True} if reorder and isinstance(node, ast.For) else {},
-        )
-
-    def _close(self, node: Loop, loop: OpenLoop) -> None:
-        frame = self.frame
+    @contextmanager
+    def _loop(
+        self, node: Loop, runs_once: bool, unrollable: bool, reorder: bool = False
+    ) -> Iterator[Repetition]:
+        """Open a loop; afterwards pass on its `return`, and trace its `else`."""
+        frame, scope = self.frame, self.frame.scope
+        loop = OpenLoop(Variable("<stop>", False), scope.live_between_trips[node])
+        names = scope.names(scope.assigned_in[node] & (loop.live | scope.pinned))
+        reorder = reorder or (self.reorder and not frame.library and isinstance(node, ast.For))
+        self.loops[self.builder.at] = None
+        frame.loops.append(loop)
+        try:
+            yield Repetition(
+                key=(self.path, node),
+                assigned=[variable for name in names if (variable := frame.find(name))],
+                needed=lambda variable: frame.is_among(variable, loop.live),
+                stop=loop.stop,
+                exits=[frame.returned, frame.result, *([loop.stop] if node.orelse else [])],
+                runs_once=runs_once,
+                unrollable=unrollable,
+                counter=Value(INT),
+                attrs={"reorder": True} if reorder else {},
+            )
+        finally:
+            frame.loops.pop()
         returned = frame.returned.value
         if returned is not False:
             frame.skip.set(returned)

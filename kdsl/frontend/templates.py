@@ -52,8 +52,26 @@ class Maybe(Aggregate):
     is_set: Any
 
 
+@dataclass(frozen=True, eq=False)
+class OneOf(Aggregate):
+    """A buffer that is packed or byte-swapped on some paths only."""
+
+    which: Any
+    buffers: tuple[Any, ...]  # one for each way of storing an element
+
+    @property
+    def choices(self) -> list[tuple[int, Any]]:
+        return [(k, buffer) for k, buffer in enumerate(self.buffers) if buffer is not UNREAD]
+
+    @property
+    def type(self) -> Buffer:
+        return self.choices[0][1].type
+
+
 class Mismatch(Exception):
     """Two values with no common template. A variable may hold one, so long as nothing reads it."""
+
+    loop: Value | None = None  # the counter of a loop that would not have it if unrolled
 
     def __init__(self, a: Any, b: Any) -> None:
         first, second = describe(a), describe(b)
@@ -77,6 +95,20 @@ def _maybe(x: Any) -> Maybe:
     return x if isinstance(x, Maybe) else Maybe(UNREAD, False) if x is UNSET else Maybe(x, True)
 
 
+def _one_of(x: Any) -> OneOf:
+    if isinstance(x, OneOf):
+        return x
+    which = 2 * x.type.packed + x.type.swapped
+    return OneOf(which, tuple(x if k == which else UNREAD for k in range(4)))
+
+
+def _stored_differently(a: Any, b: Any) -> bool:
+    ta, tb = getattr(a, "type", None), getattr(b, "type", None)
+    if not (isinstance(ta, Buffer) and isinstance(tb, Buffer) and ta.element is tb.element):
+        return False
+    return ta != tb or isinstance(a, OneOf) or isinstance(b, OneOf)
+
+
 def join(a: Any, b: Any) -> Any:
     """The narrowest template for both. It is `a` itself if that will do."""
     if a is b or isinstance(a, Mismatch):
@@ -87,6 +119,8 @@ def join(a: Any, b: Any) -> Any:
         raise b
     if a is UNSET or b is UNSET or isinstance(a, Maybe) or isinstance(b, Maybe):
         a, b = _maybe(a), _maybe(b)
+    elif _stored_differently(a, b):
+        a, b = _one_of(a), _one_of(b)
     ta, tb = _leaf_type(a), _leaf_type(b)
     if ta and tb:
         return _join_leaves(a, b, ta, tb)
@@ -164,7 +198,8 @@ def flatten(x: Any, template: Any) -> Iterator[Value | None]:
     elif isinstance(template, Slot):
         yield x if isinstance(x, Value) else unwrap(x, template.type)
     elif patterns := parts(template):
-        items = parts(_maybe(x) if isinstance(template, Maybe) else x) or ()
+        lift = {Maybe: _maybe, OneOf: _one_of}.get(type(template), lambda same: same)
+        items = parts(lift(x)) or ()
         for item, pattern in zip(items, patterns, strict=True):
             if item is not pattern:
                 yield from flatten(item, pattern)

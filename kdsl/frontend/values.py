@@ -110,8 +110,12 @@ def retuple(model: tuple[Any, ...], items: Any) -> tuple[Any, ...]:
     return getattr(model, "_make", type(model))(items)
 
 
+def is_deferred(x: Any) -> bool:
+    return any(map(is_deferred, x)) if isinstance(x, tuple) else isinstance(x, Deferred)
+
+
 def settle(x: Any) -> Any:
-    if isinstance(x, tuple) and not is_static(x):
+    if isinstance(x, tuple) and is_deferred(x):
         return retuple(x, [settle(item) for item in x])
     return x.settled() if isinstance(x, Deferred) else x
 
@@ -256,7 +260,7 @@ def try_unrolling(x: Any, most: int | None = None) -> None:
             continue
         seen.add(value)
         if value in counters:
-            (trips,) = counters[value]
+            trips = counters[value]
             if isinstance(trips, Scalar):
                 pending.append(trips.value)
             elif most is None or trips <= most:

@@ -195,7 +195,8 @@ def tuples_indexed_at_run_time(a, k):
 
 @program
 def comprehensions(a, k):
-    squares = [w * w + k for w in WEIGHTS if w > 0]
+    square = lambda x: x * x
+    squares = [square(k) + w for w in WEIGHTS if w > 0]
     pairs = tuple(i * j + k for i in range(3) for j in range(i))
     folded = functools.reduce(lambda s, x: s * 3 + x, squares)
     above = sum(1 if x > k else 0 for x in a)
@@ -228,6 +229,37 @@ def recursion_that_ends_at_compile_time(a, k):
         return coefficients[0] + k * horner(coefficients[1:]) if coefficients else 0
 
     return horner(WEIGHTS)
+
+
+@program
+def loops_that_build_and_consume_tuples(a, k):
+    built, total = (), 0
+    for i in range(3):
+        built += (i * k,)
+    while built:
+        first, *built = built
+        total = total * 7 + first
+    for i, j in np.ndindex(len(a), 2):
+        total += i * j
+    return total
+
+
+@program
+def one_helper_at_two_types(a, k):
+    def total(terms):
+        s = 0
+        for x in terms:
+            s += x
+        return s
+
+    return tuple(map(total, (np.ones(2), np.ones(2, np.float32))))
+
+
+@program
+def a_negative_size_on_another_path(a, k):
+    if k > 0:
+        a = np.zeros(k, a.dtype)
+    return sum(1 for _ in range(k)), len(a)
 
 
 @program

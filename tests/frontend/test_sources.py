@@ -120,6 +120,13 @@ def test_whatever_was_read_counts_as_it_is_at_each_call(monkeypatch):
     assert reads(1) == reads.py_func(1)
 
 
+def test_a_replaced_global_array_is_told_from_its_likeness(monkeypatch):
+    middle = on_reference(lambda: TABLE[5000])
+    for value in (1, 2):
+        monkeypatch.setitem(globals(), "TABLE", np.where(np.arange(10_000) == 5000, value, 0))
+        assert middle() == value
+
+
 def test_numba_loops_and_helpers_and_other_kernels_are_inlined():
     jitted = numba.njit(lambda x: x * x)
     nested = kdsl.kernel(lambda x: x + 1)

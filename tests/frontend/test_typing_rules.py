@@ -13,10 +13,8 @@ import kdsl
 
 INTEGERS = [np.int8, np.uint8, np.int32, np.uint32, np.int64, np.uint64]
 TYPES = [bool, int, float, np.bool_, *INTEGERS, np.float16, np.float32, np.float64]
-BINARY = [
-    getattr(operator, name)
-    for name in "add sub mul truediv floordiv mod lshift rshift and_ or_ xor eq ne lt le gt ge".split()
-]
+NAMES = "add sub mul truediv floordiv mod lshift rshift and_ or_ xor eq ne lt le gt ge"
+BINARY = [getattr(operator, name) for name in NAMES.split()]
 BINARY += [np.minimum, np.fmax, np.fmod, np.add, np.copysign, np.logical_xor, np.less]
 UNARY = [operator.neg, operator.pos, operator.invert, operator.not_, abs, int, float, bool, round]
 UNARY += [math.floor, math.ceil, math.isnan, np.sqrt, np.rint, np.trunc, np.sign, np.square]
@@ -41,9 +39,11 @@ def results(functions, *numbers):
 
 def check_all(functions, *numbers):
     want = results(functions, *numbers)
-    got = on_reference(lambda fs, *xs: tuple(f(*xs) for f in fs))(tuple(want), *numbers)
-    for function, value in zip(want, got):
-        assert (function, repr(value)) == (function, repr(want[function]))
+    if len(numbers) == 1:
+        got = on_reference(lambda fs, x: tuple(f(x) for f in fs))(tuple(want), *numbers)
+    else:
+        got = on_reference(lambda fs, x, y: tuple(f(x, y) for f in fs))(tuple(want), *numbers)
+    assert dict(zip(want, map(repr, got))) == {f: repr(value) for f, value in want.items()}
 
 
 @pytest.mark.parametrize("left", TYPES)
@@ -152,6 +152,16 @@ def test_math_works_in_its_arguments_float_type():
     assert_alike(root(np.int8(2)), math.sqrt(2))
     assert math.isnan(root(-1.0))
     agree(lambda x: (math.frexp(x), math.ldexp(x, 3), math.modf(x), math.degrees(x)), -12.75)
+
+
+def test_functions_that_are_short_programs():
+    for a, b in itertools.product([0, 12, -18, 2**62 - 1], [0, 1, -30]):
+        check_all([math.gcd, np.gcd, lambda a, b: (math.isqrt(abs(a)), a.bit_length())], a, b)
+    check_all([math.lcm, np.lcm, lambda a, b: (math.factorial(a), b.bit_count())], 12, -18)
+    for a, b in itertools.product([0.0, -1.0, 1e-9, 1 + 1e-12, math.inf, math.nan], repeat=2):
+        check_all([math.nextafter, math.isclose, np.isclose], a, b)
+        check_all([np.nextafter, lambda a, b: (np.nan_to_num(a), a.item())], *np.float32([a, b]))
+    assert on_reference(lambda a, b: np.logaddexp(a, b))(1.0, 3.0) == pytest.approx(3.126928011)
 
 
 def test_nothing_traps_even_at_compile_time():

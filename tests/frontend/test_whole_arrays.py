@@ -141,6 +141,16 @@ def test_statements(function):
     agree(function, whole(4, 6), whole(6, seed=1))
 
 
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_odd_layouts_swap_with_new_arrays(target):
+    records = np.zeros((4, 6), [("x", np.float32), ("tag", np.uint8)])
+    kernel = kdsl.kernel(swapped_and_returned, target=target)
+    for a in (records["x"], np.zeros((4, 6), ">f4"), np.zeros((6, 4), np.float32).T):
+        a[:] = want = whole(4, 6)
+        assert np.array_equal(kernel(a, a[0])[0], swapped_and_returned(want, want[0])[0])
+        assert np.array_equal(a, want)
+
+
 def test_every_slice():
     kernel = kdsl.kernel(lambda a, i, j, k: a[i:j:k].copy(), target="reference")
     a = np.arange(4)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kdsl.library.arrays import creation, products, shapes
+from kdsl.library.arrays import creation, products, scalars, shapes
 from kdsl.library.arrays.masks import read_masked, write_indexed, write_masked
 from kdsl.library.arrays.reductions import first_extreme, python_sum, search
 
@@ -26,6 +26,10 @@ _LIKE_THE_FUNCTION = (
 
 # Each takes the array first.
 METHODS: dict[str, Any] = {name: getattr(np, name) for name in _LIKE_THE_FUNCTION} | {
+    "bit_count": scalars.bit_count,
+    "bit_length": scalars.bit_length,
+    "item": scalars.item,
+    "view": scalars.view,
     "astype": creation.astype,
     "fill": creation.fill,
     "flatten": shapes.flatten,

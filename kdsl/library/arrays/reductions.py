@@ -9,7 +9,7 @@ import numpy as np
 
 from kdsl.frontend import promotion
 from kdsl.frontend.arrays import Array, Lazy, Walk, as_array, copy
-from kdsl.frontend.iteration import Iteration, iteration
+from kdsl.frontend.iteration import iteration
 from kdsl.frontend.macro import call, constant, convert, implements, macro, static
 from kdsl.ir.types import BOOL, F32, F64, I64, Type, type_of
 from kdsl.library.arrays.creation import element_type
@@ -18,7 +18,7 @@ from kdsl.library.registry import Number
 
 
 @macro()
-def in_any_order(terms: Any) -> Iteration:
+def in_any_order(terms: Any) -> Any:
     """Marks a loop whose float sums take the documented order."""
     return replace(iteration(terms), reorder=True)
 

@@ -12,6 +12,7 @@ from kdsl.frontend.arrays import (
     View,
     all_of,
     as_array,
+    as_extent,
     contiguous_strides,
     copy,
     equal,
@@ -80,12 +81,15 @@ def squeeze(a: Array, axis: Any) -> Array:
 @implements(np.broadcast_to)
 @macro()
 def broadcast_to(array: Any, shape: Any) -> Array:
-    a, extents = as_array(array), as_shape(shape)
+    a, extents = as_array(array), tuple(map(as_extent, as_shape(shape)))
     pairs = zip(a.shape[::-1], extents[::-1], strict=False)
     suits = all_of([a.ndim <= len(extents), *(equal(n, m) | (n == 1) for n, m in pairs)])
-    suits &= all_of(n >= 0 for n in extents)
     check(suits, ValueError, "the array cannot be broadcast to that shape")
-    return stretch(a, extents)
+    if not isinstance(a, View):
+        return stretch(a, extents)
+    strides = [select(n == 1, 0, stride) for n, stride in zip(a.shape, a.strides, strict=True)]
+    added = [0] * (len(extents) - a.ndim)
+    return replace(a, shape=extents, strides=(*added, *strides), writeable=False)
 
 
 def _even_step(view: View) -> tuple[Any, Any]:
@@ -111,9 +115,7 @@ def _reshaped(a: Array, shape: tuple[Any, ...], only_unit_step: bool = False) ->
     def viewed() -> View:
         return replace(view, shape=shape, strides=tuple(stride * step for stride in strides))
 
-    if even is not True and (view.buffer.type.packed or view.buffer.type.swapped):
-        return replace(copied(), writeable=False)
-    unit = view.itemsize // view.buffer.type.unit
+    unit = view.itemsize if view.buffer.type.packed else 1
     return branch(even & (step == unit) if only_unit_step else even, viewed, copied)
 
 

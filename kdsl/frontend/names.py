@@ -1,0 +1,141 @@
+"""Looks up and binds names and attributes, and keeps track of the position in the source."""
+
+import ast
+from dataclasses import replace
+from functools import partial
+from types import FunctionType, ModuleType
+from typing import Any
+
+from kdsl.frontend.arrays import Array, View
+from kdsl.frontend.calls import Calls, is_foreign
+from kdsl.frontend.context import Unroll, fail
+from kdsl.frontend.flow import Variable
+from kdsl.frontend.frames import Closure
+from kdsl.frontend.templates import UNREAD, UNSET, Maybe, Mismatch, label
+from kdsl.frontend.values import ListDisplay, Scalar, check, describe, is_static, settle
+from kdsl.ir.errors import CompileError, Position
+from kdsl.ir.lazy import load
+
+_ARRAY_ATTRIBUTES = ("shape", "size", "ndim", "dtype", "itemsize", "T")
+
+
+class Names(Calls):
+    def position(self, node: ast.AST) -> Position:
+        frame = self.frame
+        return (
+            frame.function.source.position(node, frame.caller) if frame.located else self.builder.at
+        )
+
+    def locate(self, node: ast.AST) -> None:
+        self.builder.at, self.site = self.position(node), node
+
+    def text(self, node: ast.expr) -> str:
+        return (
+            node.id
+            if isinstance(node, ast.Name)
+            else self.frame.function.source.position(node).text
+        )
+
+    def _Name(self, node: ast.Name) -> Any:
+        variable = self.frame.find(node.id)
+        if not variable:
+            self.locate(node)
+            return self.admit(self._outer(node.id), node.id)
+        value = variable.value
+        if value is UNSET or value is UNREAD or isinstance(value, Maybe | Mismatch):
+            self.locate(node)
+            return self._doubtful(variable)
+        return value
+
+    def _doubtful(self, variable: Variable) -> Any:
+        value, name = variable.value, variable.name
+        if isinstance(value, Mismatch):
+            help = "a variable has one type; use two variables"
+            error = CompileError(f"`{name}` is {value.words}", self.builder.at, help)
+            raise Unroll(value.loop, error) if value.loop in self.counters else error
+        message = f"cannot access local variable '{name}' where it is not associated with a value"
+        check(isinstance(value, Maybe) and value.is_set, UnboundLocalError, message)
+        return value.value
+
+    def _outer(self, name: str) -> Any:
+        host, library = self.frame.function.host, self.frame.library
+        free = host.__code__.co_freevars
+        try:
+            if name in free and host.__closure__:
+                cell = host.__closure__[free.index(name)]
+                return cell.cell_contents if library else self.outside.cell(cell, name)
+            if name in host.__globals__:
+                namespace = host.__globals__
+                return namespace[name] if library else self.outside.entry(namespace, name)
+            return host.__builtins__[name]
+        except (KeyError, ValueError):
+            pass
+        fail(f"name `{name}` is not defined", "define it before the kernel's first call")
+
+    def bind_name(self, node: ast.Name, value: Any) -> None:
+        variable = self.frame.find(node.id)
+        if not variable:
+            self.locate(node)
+            fail(f"a kernel cannot assign to `{node.id}`, which is outside it", "return the value")
+        if isinstance(value, Scalar) and not self.frame.library:
+            label(value.value, node.id)
+        elif isinstance(value, View) and value.at:
+            value = replace(value, at=None)
+        variable.set(value if self.frame.library else settle(value))
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Array) and name in _ARRAY_ATTRIBUTES:
+            return getattr(owner, name)
+        if isinstance(owner, Scalar) and name in ("dtype", "ndim", "shape", "real"):
+            return {"dtype": owner.dtype, "ndim": 0, "shape": (), "real": owner}[name]
+        if isinstance(owner, Array | Scalar):
+            methods = load("kdsl.library.arrays").METHODS
+            if name not in methods:
+                fail(
+                    f"{describe(owner)} has no `{name}` in a kernel", "the manual lists what it has"
+                )
+            return partial(methods[name], owner)
+        if not hasattr(owner, name):
+            changes = isinstance(owner, ListDisplay) and hasattr(list, name)
+            hint = (
+                "a kernel's lists never change; fill an array" if changes else "check its spelling"
+            )
+            fail(f"{describe(owner)} has no attribute `{name}`", hint)
+        if self.frame.library or not is_static(owner):
+            return self.admit(getattr(owner, name), name)
+        return self.admit(self.outside.attribute(owner, name), self.builder.at.text)
+
+    def may_write(self, node: ast.expr) -> bool:
+        """Whether evaluating it might change memory that a lazy array has yet to read."""
+        return any(
+            any(keyword.arg == "out" for keyword in call.keywords) or self._writes(call.func)
+            for call in ast.walk(node)
+            if isinstance(call, ast.Call)
+        )
+
+    def _writes(self, callee: ast.expr) -> bool:
+        function = self._peek(callee)
+        function = getattr(function, "py_func", function)
+        if isinstance(function, FunctionType) and not is_foreign(function):
+            if function.__module__.startswith("kdsl."):
+                return False
+            function = self.closure_of(function)
+        if isinstance(function, Closure):
+            return function.scope.may_write
+        if isinstance(callee, ast.Attribute) and function is UNSET:
+            return callee.attr not in load("kdsl.library.arrays").METHODS
+        return function is UNSET or isinstance(function, partial) or not is_foreign(function)
+
+    def _peek(self, node: ast.expr) -> Any:
+        """What a plain or dotted name holds, or UNSET if only tracing would tell."""
+        if isinstance(node, ast.Attribute):
+            owner = self._peek(node.value)
+            return getattr(owner, node.attr, UNSET) if isinstance(owner, ModuleType) else UNSET
+        if not isinstance(node, ast.Name):
+            return UNSET
+        try:
+            return (
+                variable.value if (variable := self.frame.find(node.id)) else self._outer(node.id)
+            )
+        except CompileError:
+            return UNSET

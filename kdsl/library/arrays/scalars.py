@@ -1,0 +1,135 @@
+"""The scalar functions of `math` and NumPy that are short programs, not ops."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kdsl.frontend.functions import ufunc
+from kdsl.frontend.macro import Array, call, convert, fail, implements, macro, typeof
+from kdsl.ir import ops
+from kdsl.ir.types import INT, type_of
+from kdsl.library.registry import Number
+
+
+def _on_arrays_too(function: Any, body: Any) -> None:
+    def broadcast(*operands: Any, **keywords: Any) -> Any:
+        return ufunc(partial(call, body, **keywords))(*operands)
+
+    implements(function)(macro()(broadcast))
+
+
+def _gcd(a: Number, b: Number) -> Number:
+    a, b = abs(a + 0 * b), abs(b + 0 * a)
+    while b != 0:
+        a, b = b, a % b
+    return abs(a)
+
+
+def _lcm(a: Number, b: Number) -> Number:
+    return abs(a) // _gcd(a, b) * abs(b)
+
+
+@implements(math.gcd)
+def gcd(*numbers: Number) -> Number:
+    result = 0
+    for n in numbers:
+        result = _gcd(result, _integer(n))
+    return result
+
+
+@implements(math.lcm)
+def lcm(*numbers: Number) -> Number:
+    result = 1
+    for n in numbers:
+        result = _lcm(result, _integer(n))
+    return result
+
+
+@macro()
+def _integer(n: Number) -> Number:
+    if typeof(n).is_float:
+        fail("this function takes integers", "convert the argument with int()")
+    return convert(n, INT)
+
+
+@implements(math.isqrt)
+def isqrt(n: Number) -> Number:
+    n = _integer(n)
+    if n < 0:
+        raise ValueError("isqrt() argument must be nonnegative")
+    root = int(math.sqrt(n))  # rounding to a float can make it one too large, but never small
+    return root - (root * root > n)
+
+
+@implements(math.factorial)
+def factorial(n: Number) -> Number:
+    if n < 0:
+        raise ValueError("factorial() not defined for negative values")
+    result = 1
+    for factor in range(2, _integer(n) + 1):
+        result *= factor
+    return result
+
+
+@implements(math.isclose)
+def isclose(a: Number, b: Number, *, rel_tol: Number = 1e-9, abs_tol: Number = 0.0) -> Number:
+    a, b = float(a), float(b)
+    tolerance = max(rel_tol * max(abs(a), abs(b)), abs_tol)
+    return a == b or (math.isfinite(a) and math.isfinite(b) and abs(a - b) <= tolerance)
+
+
+def _isclose(a: Number, b: Number, rtol: Number = 1e-5, atol: Number = 1e-8) -> Number:
+    b = b * 1.0
+    return (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+
+
+@implements(math.nextafter)
+def nextafter(x: Number, y: Number) -> Number:
+    t = type((x + y) * 1.0)
+    x, y = t(x), t(y)
+    code = ops.bitcast(x, to=type_of(x).unsigned)
+    stepped = ops.bitcast(code + 1 if (x < y) == (x > 0) else code - 1, to=type_of(x))
+    least = math.copysign(ops.bitcast(type(code)(1), to=type_of(x)), y)
+    return x + y if x != x or y != y else y if x == y else least if x == 0 else stepped
+
+
+def _logaddexp(a: Number, b: Number) -> Number:
+    return a + math.log(2) if a == b else np.maximum(a, b) + np.log1p(np.exp(-abs(a - b)))
+
+
+def _nan_to_num(x: Number, nan: Number = 0.0) -> Number:
+    if not type_of(x).is_float:
+        return x
+    largest = type_of(x).format.largest  # type: ignore[union-attr]
+    return type(x)(nan) if x != x else min(max(x, -largest), largest)
+
+
+_on_arrays_too(np.gcd, _gcd)
+_on_arrays_too(np.lcm, _lcm)
+_on_arrays_too(np.isclose, _isclose)
+_on_arrays_too(np.nextafter, nextafter)
+_on_arrays_too(np.logaddexp, _logaddexp)
+_on_arrays_too(np.nan_to_num, _nan_to_num)
+
+
+def bit_count(n: Number) -> Number:
+    return int(ops.popcount(abs(n)))
+
+
+def bit_length(n: Number) -> Number:
+    return type_of(n).bits - int(ops.clz(abs(n)))
+
+
+@macro()
+def item(x: Any) -> Number:
+    number = x[()] if isinstance(x, Array) else x
+    return call({"bool": bool, "float": float}.get(typeof(number).kind, int), number)
+
+
+@macro()
+def view(x: Number, dtype: Any) -> Number:
+    if isinstance(x, Array):
+        fail("an array cannot be viewed as another type", "use kdsl.bitcast, or view it outside")
+    return call(ops.bitcast, x, to=dtype)
