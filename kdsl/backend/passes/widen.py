@@ -8,11 +8,11 @@ from kdsl.backend.passes.divergence import diverges
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Simplifier
 from kdsl.backend.passes.ranges import Facts
-from kdsl.backend.passes.rewrite import Rewriter, carried
+from kdsl.backend.passes.rewrite import Rewriter, carried, inside
 from kdsl.backend.passes.verdicts import Refusal
 from kdsl.ir import ops
 from kdsl.ir.errors import Fault, MachineError
-from kdsl.ir.nodes import FALSE, Const, Op, Region, Value, const
+from kdsl.ir.nodes import FALSE, TRUE, Const, Op, Region, Value, const
 from kdsl.ir.opkind import Effect
 from kdsl.ir.types import BOOL, Buffer
 
@@ -198,6 +198,18 @@ class Widener(Rewriter):
             return running, *self.step(op, running, state, lambda _: self.inline(body))
 
         state = [self.mask, *initial, *self.frozen(op)]
+        if b.machine.wide_vectors and op.effect <= Effect.READS and not any(x.regions for x in inside(op)):
+            # With the branch at the trip's end, nothing but the carried values lives across it.
+            def again(some_ran: Value, running: Value, *state: Value) -> Value:
+                with self.under(running):
+                    self.inline(test, state[: len(initial)])
+                return b.all(some_ran, *self.new(shared))
+
+            def whole_trip(_: Value, *state: Value) -> Values:
+                running = survivors(*state)
+                return b.any_lane(running), *trip(*state)
+
+            return self.outcome(op, b.repeat([TRUE, *state], again, whole_trip, **self.hints(op))[2:])
         if exits_early:
             return self.outcome(op, b.repeat(state, holds, trip, **self.hints(op), **op.attrs)[1:])
         if not (bound := op.attrs.get("bound")):
