@@ -82,4 +82,5 @@ def _rebuild(returns: Returns, raw: Iterator[Any]) -> Any:
         case Type():
             scalar = returns.dtype.type(next(raw))
             return scalar.item() if returns.weak else scalar
-    return tuple(_rebuild(part, raw) for part in returns)
+    parts = [_rebuild(part, raw) for part in returns]
+    return getattr(returns, "_make", tuple)(parts)  # a named tuple keeps its class

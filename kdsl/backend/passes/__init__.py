@@ -11,6 +11,7 @@ from kdsl.backend.passes.guard import guard_ranges
 from kdsl.backend.passes.jam import unroll_and_jam
 from kdsl.backend.passes.loops import normalise_loops
 from kdsl.backend.passes.narrow import narrow
+from kdsl.backend.passes.registers import split_into_registers
 from kdsl.backend.passes.reorder import order_reductions
 from kdsl.backend.passes.simplify import simplify, tidy
 from kdsl.backend.passes.threads import split_among_threads
@@ -80,7 +81,8 @@ def optimise(
     function: Function, machine: Capabilities, options: Options, leaves: Sequence[Any] = ()
 ) -> tuple[Function, list[Loop]]:
     function, context = begin(function, machine, options, leaves)
-    function = run_passes(function, context, [*loop_passes(machine), legalise])
+    last = [split_into_registers] * machine.wide_vectors
+    function = run_passes(function, context, [*loop_passes(machine), legalise, *last])
     return function, verdicts(function, context)
 
 

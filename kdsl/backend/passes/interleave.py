@@ -49,11 +49,16 @@ def interleaved_stores(
     return groups
 
 
-def interleave(b: Emitter, fields: Values) -> Value:
-    """One vector that takes a lane from each field in turn."""
-    lanes, parts = fields[0].type.lanes, list(fields)
+def concatenate(b: Emitter, parts: Values) -> Value:
+    """Vectors of one type end to end, and the last again to make up a power of two."""
     while len(parts) > 1:
         pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
         parts = [b(ops.shuffle, x, y, pattern=tuple(range(2 * x.type.lanes))) for x, y in pairs]
+    return parts[0]
+
+
+def interleave(b: Emitter, fields: Values) -> Value:
+    """One vector that takes a lane from each field in turn."""
+    lanes = fields[0].type.lanes
     pattern = tuple(field * lanes + lane for lane in range(lanes) for field in range(len(fields)))
-    return b(ops.shuffle, parts[0], pattern=pattern)
+    return b(ops.shuffle, concatenate(b, fields), pattern=pattern)

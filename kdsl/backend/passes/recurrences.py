@@ -81,6 +81,7 @@ class InOrder(Recurrence):
     def advance(self, strip: Widener, state: Values, number: Value) -> Values:
         (following,), (param,) = self.following, self.params
         terms = [strip.wide(x) for x in following.args if x is not param]
+        strip.b.at = following.op.at if following.op else strip.b.at
         return [strip.b(ops.accumulate, state[0], *terms, by=following.kind)]
 
 

@@ -23,6 +23,8 @@ from kdsl.ir.types import I32, U32
 class Strip(Widener):
     """Trips `first` to `first + lanes - 1`. `partials` are the totals kept in registers."""
 
+    ifs_are_rare = False
+
     def __init__(
         self, builder: Simplifier, plan: Plan, lanes: int, first: Value, known: dict[Value, Value]
     ) -> None:

@@ -18,7 +18,7 @@ from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, hot
 from kdsl.backend.passes.strip import Strip
 from kdsl.backend.passes.verdicts import Refusal
 from kdsl.backend.passes.width import register_lanes, strip_lanes
-from kdsl.backend.target import Vectors
+from kdsl.backend.target import Capabilities, Vectors
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, TRUE, Const, Function, Op, Region, Value, const
 from kdsl.ir.types import I32
@@ -50,7 +50,7 @@ def choose_loops(function: Function, context: Context) -> dict[Op, Plan]:
             if "cold" in op.attrs and op.kind is not ops.if_:
                 continue
             inner = [x for r in op.regions[: 1 if "cold" in op.attrs else None] for x in choose(r)]
-            if op.kind in ops.LOOPS and all(map(_is_short, inner)):
+            if op.kind in ops.LOOPS and all(_gives_way(x, op, context.machine) for x in inner):
                 try:
                     plans[op] = _plan(op, affine, context)
                     verdicts.notes.pop(op.at, None)
@@ -72,8 +72,18 @@ def choose_loops(function: Function, context: Context) -> dict[Op, Plan]:
     return plans
 
 
-def _is_short(loop: Op) -> bool:
-    return isinstance(trips := loop.args[0], Const) and trips.number < _FEW_TRIPS
+def _gives_way(inner: Op, outer: Op, machine: Capabilities) -> bool:
+    """Whether a loop that could be vectorised is better run inside each lane of an outer one."""
+    if outer.kind is not ops.for_:
+        return False
+    own, others = (getattr(loop.args[0], "number", None) for loop in (inner, outer))
+    if own and others and others < own:
+        return False
+    if machine.vectors is not Vectors.LANES:
+        return own is not None and own < _FEW_TRIPS
+    # Here a total costs a fold across the lanes, and idle lanes cost as much as busy ones.
+    ordered = any("partial" in op.attrs for op in hot(inner.regions[0]))
+    return not ordered and (bool(inner.results) or not own or own < machine.vector_bits // I32.bits)
 
 
 def _plan(loop: Op, affine: Affine, context: Context) -> Plan:

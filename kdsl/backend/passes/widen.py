@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from kdsl.backend.passes.cost import WORTH_A_BRANCH, cost
+from kdsl.backend.passes.cost import WORTH_A_BRANCH, WORTH_A_RARE_BRANCH, cost
 from kdsl.backend.passes.divergence import diverges
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Simplifier
@@ -23,6 +23,7 @@ class Widener(Rewriter):
     """Uniform values stay scalars. `mask` holds the lanes that the source would run here."""
 
     b: Simplifier
+    ifs_are_rare = True  # library code keeps `if` statements for its slow paths
 
     def __init__(
         self,
@@ -111,24 +112,43 @@ class Widener(Rewriter):
                 **op.attrs,
             )
         condition = self.wide(op.args[0])
-        first = self.arm(op, then, b(ops.and_, self.mask, condition))
-        second = self.arm(op, otherwise, b(ops.and_, self.mask, b(ops.not_, condition)))
-        return [
-            b(ops.select, condition if result in self.varying else self[op.args[0]], x, y)
-            for result, x, y in zip(op.results, first, second, strict=True)
-        ]
+        arms = [(then, b(ops.and_, self.mask, condition))]
+        arms.append((otherwise, b(ops.and_, self.mask, b(ops.not_, condition))))
 
-    def arm(self, op: Op, region: Region, mask: Value) -> Values:
-        def run() -> Values:
+        def run(region: Region, mask: Value) -> Values:
             with self.under(mask):
                 return self.like(op.results, self.inline(region))
 
-        machine = self.b.machine
-        size = sum(cost(x, machine) + WORTH_A_BRANCH * (x.kind in ops.LOOPS) for x in region.walk())
-        if size < WORTH_A_BRANCH or not machine.branches_on_lanes or self.must_flatten(op):
-            return run()
+        def blend(first: Values, second: Values) -> Values:
+            return [
+                b(ops.select, condition if result in self.varying else self[op.args[0]], x, y)
+                for result, x, y in zip(op.results, first, second, strict=True)
+            ]
+
+        def unless_idle(arm: tuple[Region, Value], work: Callable[[], Values], idle: Values) -> Values:
+            if not self.worth_skipping(op, arm[0]):
+                return work()
+            return b.branch(b.any_lane(arm[1]), work, lambda: idle)
+
+        # The arm that is likelier to be skipped goes last, so that the blend is skipped with it.
+        reads_only = all(x.effect <= Effect.READS for x in otherwise.ops)
+        swapped = reads_only and self.size(then) > self.size(otherwise)
+        early, late = arms[::-1] if swapped else arms
         unused = self.like(op.results, [const(x.type, 0) for x in op.results])
-        return self.b.branch(self.b.any_lane(mask), run, lambda: unused)
+        so_far = unless_idle(early, lambda: run(*early), unused)
+
+        def finish() -> Values:
+            return blend(run(*late), so_far) if swapped else blend(so_far, run(*late))
+
+        return unless_idle(late, finish, so_far)
+
+    def size(self, region: Region) -> int:
+        machine = self.b.machine
+        return sum(cost(op, machine) + WORTH_A_BRANCH * (op.kind in ops.LOOPS) for op in region.walk())
+
+    def worth_skipping(self, op: Op, arm: Region) -> bool:
+        least = WORTH_A_RARE_BRANCH if self.ifs_are_rare and "expression" not in op.attrs else WORTH_A_BRANCH
+        return self.b.machine.branches_on_lanes and self.size(arm) >= least and not self.must_flatten(op)
 
     # Loops. One that diverges also carries the lanes still running, and a frozen copy of each
     # value that is used after it. The working values run on unmasked, off the critical path.
