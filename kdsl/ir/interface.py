@@ -43,6 +43,7 @@ class Parameter:
     type: Type | ArrayType
     # An output is an elementwise result's array; a global is an array that the source reads.
     role: Literal["argument", "output", "global"] = "argument"
+    default: bool | int | float | None = None  # of a number that a call may omit
 
 
 @dataclass(frozen=True)
