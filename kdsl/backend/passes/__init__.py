@@ -9,10 +9,11 @@ from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.expand import expand
 from kdsl.backend.passes.guard import guard_ranges
 from kdsl.backend.passes.jam import unroll_and_jam
-from kdsl.backend.passes.loops import normalise_loops
+from kdsl.backend.passes.loops import normalise_loops, unroll_scalar_loops
 from kdsl.backend.passes.narrow import narrow
-from kdsl.backend.passes.registers import split_into_registers
+from kdsl.backend.passes.promote import forward_between_trips, promote_cells
 from kdsl.backend.passes.reorder import order_reductions
+from kdsl.backend.passes.rows import fix_record_lengths, join_rows
 from kdsl.backend.passes.simplify import simplify, tidy
 from kdsl.backend.passes.threads import split_among_threads
 from kdsl.backend.passes.vectorise import vectorise
@@ -32,26 +33,15 @@ def legalise(function: Function, context: Context) -> Function:
 
 def loop_passes(machine: Capabilities) -> list[Pass]:
     """Everything before `legalise`. For `Vectors.LANES`, narrowing comes last."""
-    first: list[Pass] = [order_reductions, tidy, normalise_loops]
+    passes: list[Pass] = [order_reductions, tidy, normalise_loops]
     if machine.wide_vectors:
-        return [
-            *first,
-            guard_ranges,
-            simplify,
-            split_among_threads,
-            unroll_and_jam,
-            narrow,
-            vectorise,
-        ]
+        passes += [guard_ranges, simplify, promote_cells, split_among_threads]
+        passes += [unroll_and_jam, join_rows, fix_record_lengths, narrow, vectorise]
+        return [*passes, forward_between_trips, unroll_scalar_loops]
+    passes += [simplify, promote_cells, join_rows]
     if machine.vectors is Vectors.LANES:
-        return [*first, simplify, vectorise, narrow]
-    return [
-        *first,
-        simplify,
-        narrow,
-        simplify,
-        *[vectorise] * (machine.vectors is not Vectors.NONE),
-    ]
+        return [*passes, vectorise, narrow]
+    return [*passes, narrow, simplify, vectorise]
 
 
 def begin(
@@ -81,8 +71,7 @@ def optimise(
     function: Function, machine: Capabilities, options: Options, leaves: Sequence[Any] = ()
 ) -> tuple[Function, list[Loop]]:
     function, context = begin(function, machine, options, leaves)
-    last = [split_into_registers] * machine.wide_vectors
-    function = run_passes(function, context, [*loop_passes(machine), legalise, *last])
+    function = run_passes(function, context, [*loop_passes(machine), legalise])
     return function, verdicts(function, context)
 
 

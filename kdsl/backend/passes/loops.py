@@ -1,4 +1,4 @@
-"""Puts loops in the form that the later passes know: counted, with no second counter."""
+"""Reshapes single loops: into counted ones with no second counter, and by unrolling."""
 
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.dead import remove_dead_code
@@ -12,6 +12,7 @@ from kdsl.ir.types import INT
 
 _FEW_TRIPS, _SMALL_WHEN_UNROLLED = 8, 160
 _DEEPEST_NEST = 4
+_SMALL_BODY, _COPIES = 12, 4
 
 
 def normalise_loops(function: Function, context: Context) -> Function:
@@ -116,3 +117,47 @@ class _Normaliser(HotRewriter):
             return FALSE, *self.inline(body)
 
         return b.loop(trips, initial, trip, **self.hints(op))
+
+
+def unroll_scalar_loops(function: Function, context: Context) -> Function:
+    """A small loop that stays scalar spends much of its time on counting."""
+    loops = {op for op in hot(function.body) if _is_small_and_scalar(op)}
+    if not loops:
+        return function
+    return remove_dead_code(_Unroller(Folder(context), loops).function(function))
+
+
+def _is_small_and_scalar(op: Op) -> bool:
+    if op.kind is not ops.for_ or op.attrs or op.regions[0].results[0] is not FALSE:
+        return False
+    code = op.regions[0].ops
+    scalar = all(
+        getattr(x.type, "lanes", 1) == 1 for inner in code for x in (*inner.args, *inner.results)
+    )
+    return (
+        len(code) <= _SMALL_BODY
+        and scalar
+        and not any(x.regions or x.effect is Effect.PINNED for x in code)
+    )
+
+
+class _Unroller(HotRewriter):
+    def __init__(self, builder: Folder, loops: set[Op]) -> None:
+        super().__init__(builder)
+        self.loops = loops
+
+    def visit_for(self, op: Op) -> Values:
+        if op not in self.loops:
+            return super().visit_for(op)
+        b = self.b
+        trips, *initial = self.new(op.args)
+
+        def group(number: Value, *carried: Value) -> Values:
+            first, values = b(ops.mul, number, _COPIES), carried
+            for copy in range(_COPIES):
+                values = tuple(self.inline(op.regions[0], (b(ops.add, first, copy), *values))[1:])
+            return FALSE, *values
+
+        values = b.loop(b(ops.floordiv, trips, _COPIES), initial, group, **self.hints(op))
+        left = b(ops.mod, trips, _COPIES)
+        return self.trips_of(op, left, values, b(ops.sub, trips, left), remainder=True)

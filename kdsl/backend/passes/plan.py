@@ -5,7 +5,7 @@ from functools import cached_property
 
 from kdsl.backend.passes.affine import Affine, Poly
 from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.cost import WORTH_A_BRANCH, cost
+from kdsl.backend.passes.cost import GATHER, WORTH_A_BRANCH, cost
 from kdsl.backend.passes.dependence import Dependences
 from kdsl.backend.passes.divergence import dependents
 from kdsl.backend.passes.fold import Simplifier
@@ -46,7 +46,7 @@ class Plan:
             Affine(Facts(body, outer.facts), context) if body is not loop.regions[0] else outer
         )
         self.counter = body.params[0]
-        self.recurrences = recurrences(body, loop.args[1:])
+        self.recurrences = recurrences(body, loop.args[1:], tallies=self.machine.wide_vectors)
         seeds = [x for group in self.recurrences if group.varies for x in group.params]
         self.varying = dependents(body, [self.counter, *seeds])
         self.size = sum(cost(op, self.machine) for op in body.walk())
@@ -65,6 +65,7 @@ class Plan:
         early = code[: _end_of(self.last_check, code)] if self.last_check else []
         self.early = set(early)
         self.screen_early(early)
+        self.screen_gathers()
         self.records = interleaved_stores(body, self.stride) if self.machine.wide_vectors else []
         self.records = [stores for stores in self.records if self.early.isdisjoint(stores)]
         self.position = {op: n for n, op in enumerate(code)}
@@ -143,6 +144,19 @@ class Plan:
                     why = f"the `while` at line {op.at.line} might run on after an exit or a fault"
                     raise Refusal(why, "promise that it ends, with `kdsl.bounded`")
 
+    def screen_gathers(self) -> None:
+        """An uneven inner loop that does little but fetch is quicker one lane at a time."""
+        for loop in self.body.walk() if self.machine.wide_vectors else ():
+            if loop.kind is ops.for_ and loop.args[0] in self.varying:
+                loads = [
+                    op for op in inside(loop) if op.kind is ops.load and op.args[1] in self.varying
+                ]
+                gathers = sum(not self.stride(op.args[1]) for op in loads)
+                work = sum(cost(op, self.machine) for op in inside(loop))
+                if gathers > 1 and gathers * GATHER > work:
+                    why = f"the loop at line {loop.at.line} would spend its time gathering"
+                    raise Refusal(why, "give its rows one length, or vectorise it by reorder=True")
+
     def stride(self, offset: Value) -> tuple[int, Poly] | None:
         """An integer's constant step from lane to lane, and the part of it that does not step."""
         found = self.affine.linear(offset, self.counter, self.varying)
@@ -153,12 +167,7 @@ class Plan:
     @cached_property
     def vectors(self) -> set[Value]:
         """The varying values that will be held in vectors: addresses that step evenly are not."""
-        pending = [
-            x
-            for group in self.recurrences
-            if not isinstance(group, Cursor)
-            for x in group.following
-        ]
+        pending = [x for group in self.recurrences for x in group.inputs]
         sources: dict[Value, tuple[Value, ...]] = {}
         for op in self.body.walk():
             if op.kind in (ops.load, ops.store, ops.index):

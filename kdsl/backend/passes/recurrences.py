@@ -42,6 +42,11 @@ class Recurrence:
     def following(self) -> list[Value]:
         return [self.body.results[n + 1] for n in self.positions]
 
+    @property
+    def inputs(self) -> list[Value]:
+        """What `advance` needs of the body."""
+        return self.following
+
     def start(self, b: Simplifier, initial: Values, lanes: int) -> Values:
         return initial
 
@@ -75,6 +80,29 @@ class Reduction(Recurrence):
 
 
 @dataclass
+class Tally(Reduction):
+    """A count of the trips on which a condition holds, which needs no lanes of its own."""
+
+    condition: Value
+    varies = False
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [self.condition]
+
+    def start(self, b: Simplifier, initial: Values, lanes: int) -> Values:
+        return initial
+
+    def advance(self, strip: Widener, state: Values, number: Value) -> Values:
+        b = strip.b
+        holds = b(ops.and_, strip.mask, strip.wide(self.condition))
+        return [b(ops.add, state[0], b.convert(b(ops.count, holds), state[0].type))]
+
+    def finish(self, b: Simplifier, initial: Values, state: Values) -> Values:
+        return state
+
+
+@dataclass
 class InOrder(Recurrence):
     """A float total in the source's order: only the terms are worked out side by side."""
 
@@ -91,6 +119,10 @@ class Cursor(Recurrence):
 
     keeps: Region
     derived: set[Value]
+
+    @property
+    def inputs(self) -> list[Value]:
+        return []
 
 
 class Test(NamedTuple):
@@ -164,7 +196,7 @@ class Selection(Recurrence):
         return reach if self.by is ops.min_ else -reach
 
 
-def recurrences(body: Region, initial: Values) -> list[Recurrence]:
+def recurrences(body: Region, initial: Values, tallies: bool = False) -> list[Recurrence]:
     """Account for every carried value of a `for`, or raise `Refusal`."""
     params, following = body.params[1:], body.results[1:]
     if len(params) > _MOST_CARRIED:
@@ -177,7 +209,10 @@ def recurrences(body: Region, initial: Values) -> list[Recurrence]:
         elif not isinstance(param.type, Type) or param.type.lanes > 1:
             raise _carried(param)
         elif (total := chain(body, n)) and not param.type.is_float:
-            found.append(Reduction(body, (n,), total.by))
+            counted = _counted(following[n], param) if tallies and param.type.bits == 64 else None
+            found.append(
+                Tally(body, (n,), ops.add, counted) if counted else Reduction(body, (n,), total.by)
+            )
         elif total and total.by in (ops.add, ops.mul):
             if param not in following[n].args or following[n].kind not in (
                 ops.add,
@@ -193,6 +228,15 @@ def recurrences(body: Region, initial: Values) -> list[Recurrence]:
     return found + _selections(body, rest)
 
 
+def _counted(following: Value, param: Value) -> Value | None:
+    match following:
+        case Value(ops.select, (condition, Value(ops.add, (x, Const(1))), y)) if x is y is param:
+            return condition
+        case Value(ops.add, (x, Value(ops.convert, (condition,)))) if x is param:
+            return condition if condition.type.is_bool else None
+    return None
+
+
 def _name(param: Value) -> str:
     return f"`{param.name}`" if param.name else "a value"
 
@@ -204,7 +248,7 @@ def _carried(param: Value) -> Refusal:
 
 def ordered_total(param: Value) -> Refusal:
     why = f"the float total {_name(param)} must be accumulated in order"
-    return Refusal(why, "pass reorder=True to allow another order")
+    return Refusal(why, "pass reorder=True, with the total in a variable, to allow another order")
 
 
 def _cursor(body: Region, position: int) -> Cursor | None:

@@ -70,7 +70,7 @@ class Strip(Widener):
             return True
         return any(c.keeps in x.regions for c in self.cursors for x in (op, *inside(op)))
 
-    def at_lane(self, lane: int, stride: int, base: Poly, like: Value) -> Value:
+    def at_lane(self, lane: int, stride: Poly | int, base: Poly, like: Value) -> Value:
         affine, counter = self.plan.affine, self.plan.counter
         poly = base + (affine.atom(counter) + lane) * stride
         return affine.emit(
@@ -86,6 +86,13 @@ class Strip(Widener):
         offset = op.args[1]
         if (found := self.plan.stride(offset)) and found[0]:
             return self.at_lane(0, *found, offset), {"stride": found[0]}
+        if steps := self.plan.affine.linear(offset, self.plan.counter, self.varying):
+            # A stride known only at run time: a back end can see the base and the step in this.
+            b, (stride, base) = self.b, steps
+            step = b.splat(self.at_lane(0, 0, stride, offset), self.lanes)
+            first = self.at_lane(0, stride, base, offset)
+            spread = b(ops.mul, step, b.convert(self.lane_numbers, offset.type))
+            return b(ops.add, b.splat(first, self.lanes), spread), {}
         return self.wide(offset), {}
 
     def load(self, op: Op) -> Value:

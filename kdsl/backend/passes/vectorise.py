@@ -87,6 +87,8 @@ def _gives_way(inner: Op, outer: Op, machine: Capabilities) -> bool:
 
 
 def _plan(loop: Op, affine: Affine, context: Context) -> Plan:
+    if context.machine.vectors is Vectors.NONE:
+        raise Refusal("this machine has no vector instructions")
     if loop.kind is ops.while_:
         raise Refusal(
             "a `while` has no count of trips to share among lanes", "use `for` over a `range`"
@@ -239,7 +241,7 @@ class _Vectoriser(HotRewriter):
 
         if not plan.bails:
             done, values = vectors(zero, initial)
-            return scalar.trips_of(loop, b(ops.sub, trips, done), values, first=done)
+            return scalar.trips_of(loop, b(ops.sub, trips, done), values, done, remainder=True)
 
         def resume(_: Value, done: Value, *values: Value) -> Values:
             """Strips until one bails; then its trips in order, which may end the loop."""
@@ -253,7 +255,9 @@ class _Vectoriser(HotRewriter):
                 )
                 return stop, stop, *following
 
-            stopped, *carried = b.loop(count, [FALSE, *carried], trip, **self.hints(loop))
+            stopped, *carried = b.loop(
+                count, [FALSE, *carried], trip, **self.hints(loop), remainder=True
+            )
             return stopped, b(ops.add, done, count), *carried
 
         def unfinished(stopped: Value, done: Value, *_: Value) -> Value:

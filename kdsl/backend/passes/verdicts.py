@@ -1,6 +1,7 @@
 """What became of each source loop, and why."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kdsl.backend.target import Loop
 from kdsl.ir.errors import CompileError, Position
@@ -21,6 +22,7 @@ class Verdicts:
         self.lanes: dict[Position, int] = {}
         self.notes: dict[Position, str] = {}  # about a loop that is not at fault
         self.refusals: dict[Position, Refusal] = {}
+        self.joined: dict[Position, Position] = {}  # outer loops that an inner one runs through
         self.threaded: set[Position] = set()
         self.unthreaded: dict[Position, str] = {}
 
@@ -31,6 +33,9 @@ class Verdicts:
         return [self._loop(at) for at in positions]
 
     def _loop(self, at: Position) -> Loop:
+        if (inner := self.joined.get(at, at)) != at:
+            note = f"runs as one loop with the one at line {inner.line}"
+            return replace(self._loop(inner), line=at.outermost.line, reason=note)
         vectorised, threaded = at in self.lanes, at in self.threaded
         reasons = []
         if at in self.notes:

@@ -125,7 +125,9 @@ class Widener(Rewriter):
                 for result, x, y in zip(op.results, first, second, strict=True)
             ]
 
-        def unless_idle(arm: tuple[Region, Value], work: Callable[[], Values], idle: Values) -> Values:
+        def unless_idle(
+            arm: tuple[Region, Value], work: Callable[[], Values], idle: Values
+        ) -> Values:
             if not self.worth_skipping(op, arm[0]):
                 return work()
             return b.branch(b.any_lane(arm[1]), work, lambda: idle)
@@ -144,11 +146,21 @@ class Widener(Rewriter):
 
     def size(self, region: Region) -> int:
         machine = self.b.machine
-        return sum(cost(op, machine) + WORTH_A_BRANCH * (op.kind in ops.LOOPS) for op in region.walk())
+        return sum(
+            cost(op, machine) + WORTH_A_BRANCH * (op.kind in ops.LOOPS) for op in region.walk()
+        )
 
     def worth_skipping(self, op: Op, arm: Region) -> bool:
-        least = WORTH_A_RARE_BRANCH if self.ifs_are_rare and "expression" not in op.attrs else WORTH_A_BRANCH
-        return self.b.machine.branches_on_lanes and self.size(arm) >= least and not self.must_flatten(op)
+        least = (
+            WORTH_A_RARE_BRANCH
+            if self.ifs_are_rare and "expression" not in op.attrs
+            else WORTH_A_BRANCH
+        )
+        return (
+            self.b.machine.branches_on_lanes
+            and self.size(arm) >= least
+            and not self.must_flatten(op)
+        )
 
     # Loops. One that diverges also carries the lanes still running, and a frozen copy of each
     # value that is used after it. The working values run on unmasked, off the critical path.
@@ -218,7 +230,11 @@ class Widener(Rewriter):
             return running, *self.step(op, running, state, lambda _: self.inline(body))
 
         state = [self.mask, *initial, *self.frozen(op)]
-        if b.machine.wide_vectors and op.effect <= Effect.READS and not any(x.regions for x in inside(op)):
+        if (
+            b.machine.wide_vectors
+            and op.effect <= Effect.READS
+            and not any(x.regions for x in inside(op))
+        ):
             # With the branch at the trip's end, nothing but the carried values lives across it.
             def again(some_ran: Value, running: Value, *state: Value) -> Value:
                 with self.under(running):
@@ -229,7 +245,9 @@ class Widener(Rewriter):
                 running = survivors(*state)
                 return b.any_lane(running), *trip(*state)
 
-            return self.outcome(op, b.repeat([TRUE, *state], again, whole_trip, **self.hints(op))[2:])
+            return self.outcome(
+                op, b.repeat([TRUE, *state], again, whole_trip, **self.hints(op))[2:]
+            )
         if exits_early:
             return self.outcome(op, b.repeat(state, holds, trip, **self.hints(op), **op.attrs)[1:])
         if not (bound := op.attrs.get("bound")):

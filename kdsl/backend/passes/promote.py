@@ -1,0 +1,250 @@
+"""Keeps in a carried value what a loop would otherwise fetch from memory again on each trip."""
+
+from kdsl.backend.passes.affine import Affine
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.dead import remove_dead_code
+from kdsl.backend.passes.dependence import accesses
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.fold import Folder
+from kdsl.backend.passes.ranges import Facts
+from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, carried, defined_in, hot, inside
+from kdsl.ir import ops
+from kdsl.ir.nodes import Function, Op, Value, const
+from kdsl.ir.opkind import Effect
+
+Cell = tuple[Value, Value]  # a buffer and an offset
+
+
+def _only_stores(loop: Op, but: Op | None = None) -> bool:
+    return all(
+        op.kind.effect < Effect.FAULTS or op.kind is ops.store or op is but for op in inside(loop)
+    )
+
+
+def promote_cells(function: Function, context: Context) -> Function:
+    """`c[i] += ...` in a loop over `k`, and the `a[best]` of an arg-max."""
+    loops = [op for op in hot(function.body) if op.kind is ops.for_]
+    cells = {op: found for op in loops if (found := _running_cells(op))}
+    bests = {op: best for op in loops if (best := _element_at_best(op))}
+    if not cells and not bests:
+        return function
+    return remove_dead_code(_Promoter(Folder(context), cells, bests).function(function))
+
+
+def _running_cells(loop: Op) -> list[Cell]:
+    """The places that every trip stores to, in arrays that the loop touches nowhere else."""
+    (body,) = loop.regions
+    stores = [op for op in body.ops if op.kind is ops.store and len(op.args) == 3]
+    if not stores or not _only_stores(loop):
+        return []
+    variant, found = defined_in(loop), list(accesses(body))
+    if any(x.buffer in variant for x in found):
+        return []
+
+    def only_access(store: Op) -> bool:
+        same = (x for x in found if x.buffer is store.args[0])
+        return all(
+            x.op.args[1] is store.args[1] and _is_plain(x.op) and (x.op in stores or not x.writes)
+            for x in same
+        )
+
+    cells = [
+        (op.args[0], op.args[1])
+        for op in stores
+        if op.args[1] not in variant and "partial" not in op.attrs and only_access(op)
+    ]
+    return list(dict.fromkeys(cells))
+
+
+def _is_plain(access: Op) -> bool:
+    value = access.results[0] if access.results else access.args[2]
+    return value.type.lanes == 1 and len(access.args) == 3 - len(access.results)
+
+
+def _element_at_best(loop: Op) -> tuple[Op, Op, Value, Value] | None:
+    """For `if ...a[best]...: best = i`: the check and load of `a[best]`, the condition, and `a[i]`."""
+    (body,) = loop.regions
+    if loop.effect is not Effect.FAULTS:
+        return None
+    loads = {op.args[1]: op for op in body.ops if op.kind is ops.load and _is_plain(op)}
+    for _, param, following, _ in carried(loop):
+        check = next((op for op in body.ops if op.kind is ops.index and op.args[0] is param), None)
+        if check and following.kind is ops.select and following.args[2] is param:
+            condition, i = following.args[:2]
+            old, new = loads.get(check.result), loads.get(i)
+            if (
+                old
+                and new
+                and old.args[0] is new.args[0]
+                and i is not param
+                and _only_stores(loop, but=check)
+            ):
+                if (
+                    defined_in(loop).isdisjoint((old.args[0], *check.args[1:]))
+                    and "safe" in new.attrs
+                ):
+                    return check, old, condition, new.result
+    return None
+
+
+class _Promoter(HotRewriter):
+    b: Folder
+
+    def __init__(
+        self,
+        builder: Folder,
+        cells: dict[Op, list[Cell]],
+        bests: dict[Op, tuple[Op, Op, Value, Value]],
+    ) -> None:
+        super().__init__(builder)
+        self.cells, self.bests = cells, bests
+        self.cleared: set[Op] = set()  # loops known to run, on arrays that do not overlap
+        self.held: dict[Cell, Value] = {}
+        self.replaced: dict[Op, Values] = {}
+
+    def visit(self, op: Op) -> Values:
+        if op in self.replaced:
+            return self.replaced[op]
+        if op.kind in (ops.load, ops.store) and (cell := (op.args[0], op.args[1])) in self.held:
+            if op.kind is ops.load:
+                return (self.held[cell],)
+            self.held[cell] = self[op.args[2]]
+            return ()
+        return super().visit(op)
+
+    def visit_for(self, op: Op) -> Values:
+        # One test, as far out as it can be made, clears all the loops of a nest.
+        variant = defined_in(op) if self.cells else set()
+        waiting = [
+            loop
+            for loop in (op, *hot(op.regions[0]))
+            if loop in self.cells and loop not in self.cleared
+            if variant.isdisjoint([loop.args[0], *(x.buffer for x in accesses(loop.regions[0]))])
+        ]
+        if waiting and not self.held:
+            self.cleared.update(waiting)
+            safe = self.b.all(*map(self.clearance, waiting))
+            plain = Rewriter(self.b, self.map)
+            return self.b.branch(
+                safe, lambda: self.visit_for(op), lambda: plain.visit_for(op), cold=True
+            )
+        if op in self.cleared and self.held.keys().isdisjoint(self.cells[op]):
+            return self.with_cells(op)
+        return self.with_best(op) if op in self.bests else super().visit_for(op)
+
+    def clearance(self, loop: Op) -> Value:
+        b, buffers = self.b, {x.buffer: None for x in accesses(loop.regions[0])}
+        pairs = [(own, x) for own, _ in self.cells[loop] for x in buffers if x is not own]
+        meet = b.any(*(b(ops.overlaps, *self.new(pair)) for pair in pairs))
+        return b(ops.and_, b(ops.lt, 0, self[loop.args[0]]), b(ops.not_, meet))
+
+    def with_cells(self, loop: Op) -> Values:
+        b, cells, own = self.b, self.cells[loop], len(loop.results)
+        trips, *initial = self.new(loop.args)
+
+        def trip(counter: Value, *values: Value) -> Values:
+            self.name(loop.regions[0].params[1:], values[:own])
+            self.held.update(zip(cells, values[own:], strict=True))
+            for (buffer, _), value in zip(cells, values[own:], strict=True):
+                value.name = f"{buffer.name}[...]"
+            results = self.inline(loop.regions[0], (counter, *values[:own]))
+            return *results, *(self.held.pop(cell) for cell in cells)
+
+        initial += [b(ops.load, *self.new(cell)) for cell in cells]
+        results = b.loop(trips, initial, trip, **self.hints(loop), **loop.attrs)
+        for cell, value in zip(cells, results[own:], strict=True):
+            b.emit(ops.store, *self.new(cell), value)
+        return results[:own]
+
+    def with_best(self, loop: Op) -> Values:
+        b, (body,), (check, load, condition, candidate) = self.b, loop.regions, self.bests[loop]
+        trips, *initial = self.new(loop.args)
+
+        def first_element() -> Values:
+            once = Rewriter(b, self.map | dict(zip(body.params[1:], initial, strict=True)))
+            b.at = check.at
+            once.bind(check.results, once.visit(check))
+            return once.visit(load)
+
+        def trip(counter: Value, *values: Value) -> Values:
+            *own, element = values
+            self.name(body.params[1:], own)
+            where = own[body.params.index(check.args[0]) - 1]
+            wrapped = b(
+                ops.select, b(ops.lt, where, 0), b(ops.add, where, self[check.args[1]]), where
+            )
+            self.replaced.update({check: (wrapped,), load: (element,)})
+            results = self.inline(body, (counter, *own))
+            return *results, b(ops.select, self[condition], self[candidate], element)
+
+        initial += b.branch(
+            b(ops.lt, 0, trips), first_element, lambda: [const(load.result.type, 0)]
+        )
+        return b.loop(trips, initial, trip, **self.hints(loop), **loop.attrs)[:-1]
+
+
+def forward_between_trips(function: Function, context: Context) -> Function:
+    """In a loop that stays scalar, `y[i - 1]` is the value that the last trip stored."""
+    loops = [
+        op
+        for op in hot(function.body)
+        if op.kind is ops.for_ and not op.attrs and op.effect >= Effect.WRITES
+    ]
+    loops = [
+        op for op in loops if all(x.kind not in ops.LOOPS and _is_scalar(x) for x in inside(op))
+    ]
+    affine = Affine(Facts(function.body), context) if loops else None
+    links = {op: found for op in loops if affine and (found := _links(op, affine))}
+    if not (affine and links):
+        return function
+    return remove_dead_code(_Forwarder(Folder(context), affine, links).function(function))
+
+
+def _is_scalar(op: Op) -> bool:
+    return all(getattr(x.type, "lanes", 1) == 1 for x in op.args)
+
+
+def _links(loop: Op, affine: Affine) -> dict[Op, Value]:
+    """Each load that fetches what the trip before stored or loaded, with that trip's value."""
+    (body,), variant = loop.regions, defined_in(loop)
+    stores = [op for op in inside(loop) if op.kind.effect >= Effect.WRITES]
+    if len(stores) != 1 or (store := stores[0]) not in body.ops or store.kind is not ops.store:
+        return {}
+    place = affine.linear(store.args[1], body.params[0], variant)
+    if not place or not place[0].constant or store.args[0].type.packed or store.args[0] in variant:
+        return {}
+    loads = {
+        affine[op.args[1]]: op
+        for op in body.ops[: body.ops.index(store)]
+        if op.kind is ops.load and op.args[0] is store.args[0] and "safe" in op.attrs
+    }
+    links, source, offset = {}, store.args[2], affine[store.args[1]]
+    while load := loads.get(offset := offset - place[0]):
+        links[load], source = source, load.result
+    return links
+
+
+class _Forwarder(HotRewriter):
+    def __init__(self, builder: Folder, affine: Affine, links: dict[Op, dict[Op, Value]]) -> None:
+        super().__init__(builder)
+        self.affine, self.links = affine, links
+        self.replaced: dict[Op, Value] = {}
+
+    def visit(self, op: Op) -> Values:
+        return (self.replaced[op],) if op in self.replaced else super().visit(op)
+
+    def visit_for(self, op: Op) -> Values:
+        if op not in self.links:
+            return super().visit_for(op)
+        b, (body,), links, own = self.b, op.regions, self.links[op], len(op.results)
+        trips, *initial = self.new(op.args)
+        for load in links:
+            first = self.affine[load.args[1]].split(self.affine.number(body.params[0]))[1]
+            offset = self.affine.emit(b, first, self.__getitem__)
+            initial.append(b(ops.load, self[load.args[0]], offset, b(ops.lt, 0, trips)))
+
+        def trip(counter: Value, *values: Value) -> Values:
+            self.replaced.update(zip(links, values[own:], strict=True))
+            return *self.inline(body, (counter, *values[:own])), *self.new(links.values())
+
+        return b.loop(trips, initial, trip, **self.hints(op))[:own]
