@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel-check fuzz accuracy bench test-cross
+.PHONY: demo test lint wheel-check fuzz accuracy bench test-intrinsics test-cross
 
 demo: .venv/.base
 	$(BIN)/python tutorials/01_loops_and_cycles.py
@@ -29,6 +29,9 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/run.py --latency
 
+test-intrinsics: .venv/.dev
+	KDSL_TEST_EVERYTHING=1 $(BIN)/python -m pytest -q tests/lanes
+
 # Needs Debian's qemu-user, gcc-aarch64-linux-gnu, gcc-riscv64-linux-gnu and their libc6-dev-*-cross.
 test-cross: .venv/.dev
 	$(BIN)/python -m pytest -q tests/cpu/cross_check.py
@@ -36,6 +39,7 @@ test-cross: .venv/.dev
 .venv/.base: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q -e .
+	$(BIN)/python -m compileall -q kdsl
 	touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: .venv/.base

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 from kdsl.ir.errors import MachineError
 from kdsl.ir.interface import Interface
 from kdsl.ir.nodes import Function, Op
-from kdsl.ir.types import INT, Type, integer
+from kdsl.ir.types import ELEMENTS, INT, Type, integer
 
 
 class Vectors(Enum):
@@ -52,9 +52,15 @@ class Capabilities:
     # Whether a failed check in a strip can fall back on scalar code. If not, `index` and `check`
     # take their masked vector form, and the machine never sees a `bail`.
     scalar_fallback: bool = True
+    # Whether this op of its own reads and gives subnormals as zero.
+    flushes: Callable[[Op], bool] = lambda op: False
 
     def holds(self, t: Type) -> bool:
         return t.is_bool or t.element.strong in self.types
+
+    @property
+    def type_names(self) -> str:
+        return ", ".join(str(t) for t in ELEMENTS if t in self.types)
 
     @property
     def counter_type(self) -> Type:

@@ -115,6 +115,11 @@ class Op:
         (result,) = self.results
         return result
 
+    @property
+    def lanes(self) -> int:
+        """Of its widest operand or result."""
+        return max([x.type.lanes for x in self.args + self.results], default=1)
+
     def __repr__(self) -> str:
         return f"<{self.kind}{list(self.args)} at {self.at}>"
 

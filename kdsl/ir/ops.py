@@ -332,7 +332,7 @@ index = _effect("index", lambda i, n, *_, **__: same(2, INTS)(i, n), Effect.FAUL
 check = _effect("check", _check_rule, Effect.FAULTS)
 # fits(*operands, by=, to=): a MachineError unless op `by`, on the operands' true values, gives a
 # value of type `to`. It precedes weak integer arithmetic on a machine whose integers are narrow.
-fits = _effect("fits", lambda *_, by, to: (), Effect.FAULTS)
+fits = _effect("fits", lambda *_, by, to, masked=False: (), Effect.FAULTS)
 # The three above have a vector form, marked `masked=True`, whose last operand is a mask.
 # bail(condition): if true, abandon this trip of the enclosing `for` that is marked `bails=True`,
 # and leave that loop with the carried values that the trip began with.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -163,6 +163,7 @@ class Buffer:
     element: Type
     packed: bool = False  # offsets and strides count bytes, not elements
     swapped: bool = False  # in the other byte order
+    lanes: ClassVar[int] = 1
 
     @property
     def unit(self) -> int:

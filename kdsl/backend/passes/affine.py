@@ -12,7 +12,7 @@ from kdsl.backend.passes.fold import Simplifier
 from kdsl.backend.passes.intervals import TRANSFER, Range, between
 from kdsl.backend.passes.ranges import Facts
 from kdsl.ir import ops
-from kdsl.ir.nodes import Const, Op, Value, const
+from kdsl.ir.nodes import Const, Function, Op, Value, const
 from kdsl.ir.opkind import OpKind
 from kdsl.ir.types import INT, Type
 
@@ -218,6 +218,13 @@ class Affine:
         for term in sorted(terms, key=lambda x: depth.get(x, 0)):
             total = b(ops.add, total, term)
         return b(ops.add, total, poly.terms.get((), 0))
+
+
+def affine_of(function: Function, context: Context) -> Affine:
+    """Shared by the passes for as long as none of them changes the function."""
+    if not context.analysis or context.analysis[0] is not function:
+        context.analysis = function, Affine(Facts(function.body), context)
+    return context.analysis[1]
 
 
 class Bounds:

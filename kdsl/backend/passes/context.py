@@ -1,11 +1,12 @@
 """What the passes share during one compilation."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from kdsl.backend.passes.verdicts import Verdicts
 from kdsl.backend.target import Capabilities, Options
 from kdsl.ir.memory import Memory
-from kdsl.ir.nodes import Value
+from kdsl.ir.nodes import Function, Value
 
 
 @dataclass
@@ -16,4 +17,5 @@ class Context:
     parameters: frozenset[Value] = frozenset()
     bound: dict[Value, Memory] = field(default_factory=dict)  # arrays whose layout is constant
     verdicts: Verdicts = field(default_factory=Verdicts)
+    analysis: tuple[Function, Any] | None = None  # see `affine_of`
     legal: bool = False  # every op is now the machine's own, and must stay so

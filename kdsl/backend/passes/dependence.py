@@ -94,7 +94,8 @@ class Dependences:
         stride, base = offset.split(affine.number(self.counter))
         span = bounds.span(base)
         polys = (stride, *span) if span else ()
-        if span and not any(affine.mentions(x, self.variant) for x in polys):
+        terms = (term for x in polys for term in affine.terms(x))  # they may hide the counter
+        if span and not any(affine.mentions(x, self.variant) for x in terms):
             access.stride, access.base, access.start = stride, base, span[0]
             access.size = span[1] - span[0] + buffer.type.element.bits // 8
 

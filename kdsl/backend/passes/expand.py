@@ -36,8 +36,7 @@ class Unavailable(Exception):
         if self.missing:
             text = f"the {machine.name} target has no {self.missing[0].strong} values"
         else:
-            lanes = max(getattr(x.type, "lanes", 1) for x in (*op.args, *op.results))
-            operands = "vectors of " * (lanes > 1) + ", ".join(map(str, types))
+            operands = "vectors of " * (op.lanes > 1) + ", ".join(map(str, types))
             text = f"the {machine.name} target has no `{op.kind}` on {operands}"
         super().__init__(text)
 
@@ -50,12 +49,8 @@ def expand(function: Function, context: Context) -> Function:
     try:
         return _Expanding(Expander(context), exempt).function(function)
     except Unavailable as error:
-        held = ", ".join(sorted(str(t) for t in machine.types if not t.weak))
-        help = (
-            f"convert to one of its types: {held}"
-            if error.missing
-            else "use another type or target"
-        )
+        other_type = f"convert to one of its types: {machine.type_names}"
+        help = other_type if error.missing else "use another type or target"
         raise CompileError(str(error), error.op.at, help) from None
 
 
@@ -124,8 +119,8 @@ class Expander(Simplifier):
         return results
 
     def forms(self, op: Op) -> Iterator[tuple[tuple[Any, ...], Callable[[], Any]]]:
-        lanes = max(getattr(x.type, "lanes", 1) for x in (*op.args, *op.results))
-        scalars = [x if getattr(x.type, "lanes", 1) == 1 else uniform(x) for x in op.args]
+        lanes = op.lanes
+        scalars = [x if x.type.lanes == 1 else uniform(x) for x in op.args]
         for form in expansions(op.kind):
             if (
                 form.vector in (None, lanes > 1)

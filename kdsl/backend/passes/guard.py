@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from kdsl.backend.passes.affine import Affine, Bounds, Poly
+from kdsl.backend.passes.affine import Affine, Bounds, Poly, affine_of
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.dead import remove_dead_code
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.ranges import Facts
 from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, defined_in, inside
 from kdsl.ir import ops
 from kdsl.ir.nodes import Function, Op, Region, Value
@@ -23,7 +22,7 @@ _TOO_LONG_TO_COPY = 3000
 def guard_ranges(function: Function, context: Context) -> Function:
     if not any(op.kind is ops.index for op in function.body.walk()):
         return function
-    affine = Affine(Facts(function.body), context)
+    affine = affine_of(function, context)
     return remove_dead_code(_Guarding(Folder(context), affine).function(function))
 
 

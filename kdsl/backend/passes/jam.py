@@ -7,13 +7,12 @@ Each element still sees its operations in the source's order, so no bit changes.
 from collections.abc import Callable
 from itertools import groupby, islice
 
-from kdsl.backend.passes.affine import Affine
+from kdsl.backend.passes.affine import Affine, affine_of
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.dead import remove_dead_code
 from kdsl.backend.passes.dependence import Dependences, accesses
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.ranges import Facts
 from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, defined_in, hot, inside
 from kdsl.backend.passes.threads import require_no_faults
 from kdsl.backend.passes.vectorise import choose_loops
@@ -34,7 +33,7 @@ def unroll_and_jam(function: Function, context: Context) -> Function:
         ]
         if not nests:
             break
-        affine = Affine(Facts(function.body), context)
+        affine = affine_of(function, context)
         jammer = _Jammer(Folder(context))
         for loop in nests:
             try:

@@ -131,14 +131,8 @@ def _is_small_and_scalar(op: Op) -> bool:
     if op.kind is not ops.for_ or op.attrs or op.regions[0].results[0] is not FALSE:
         return False
     code = op.regions[0].ops
-    scalar = all(
-        getattr(x.type, "lanes", 1) == 1 for inner in code for x in (*inner.args, *inner.results)
-    )
-    return (
-        len(code) <= _SMALL_BODY
-        and scalar
-        and not any(x.regions or x.effect is Effect.PINNED for x in code)
-    )
+    plain = all(x.lanes == 1 and not x.regions and x.effect < Effect.PINNED for x in code)
+    return plain and len(code) <= _SMALL_BODY
 
 
 class _Unroller(HotRewriter):

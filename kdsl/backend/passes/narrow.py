@@ -6,13 +6,13 @@ On a machine without 64-bit types every weak integer must narrow, and one that m
 
 from collections.abc import Iterator
 
+from kdsl.backend.passes.affine import affine_of
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.dead import remove_dead_code
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Folder
 from kdsl.backend.passes.intervals import Range
 from kdsl.backend.passes.launch import launch_ops
-from kdsl.backend.passes.ranges import Facts
 from kdsl.backend.passes.rewrite import Rewriter, carried
 from kdsl.backend.target import Capabilities
 from kdsl.ir import ops
@@ -114,7 +114,8 @@ class _Narrower(Rewriter):
         self.must = 64 not in machine.integer_bits
         least = 0 if self.must else min(_widest_data(function), 32)
         self.sizes = [integer(bits) for bits in sorted(machine.integer_bits) if least <= bits < 64]
-        self.facts, self.demands = Facts(function.body), _demands(function, not self.must)
+        self.facts = affine_of(function, context).facts
+        self.demands = _demands(function, addresses_stay=not self.must)
         self.float = FLOAT if machine.holds(F64) else F32
         self.launch, self.launched = launch, set(launch)
         self.whole = function.body

@@ -90,7 +90,7 @@ class Plan:
                 raise Refusal(
                     f"line {op.at.line} makes an array on each trip", "make it before the loop"
                 )
-            if any(getattr(x.type, "lanes", 1) > 1 for x in (*op.args, *op.results)):
+            if op.lanes > 1:
                 raise Refusal(f"line {op.at.line} already works on vectors")
             if op.kind.effect > Effect.FAULTS and op.kind not in self.effects:
                 raise Refusal(f"`{op.kind}` at line {op.at.line} must happen one trip at a time")

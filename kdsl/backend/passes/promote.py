@@ -1,12 +1,11 @@
 """Keeps in a carried value what a loop would otherwise fetch from memory again on each trip."""
 
-from kdsl.backend.passes.affine import Affine
+from kdsl.backend.passes.affine import Affine, affine_of
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.dead import remove_dead_code
 from kdsl.backend.passes.dependence import accesses
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.ranges import Facts
 from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, carried, defined_in, hot, inside
 from kdsl.ir import ops
 from kdsl.ir.nodes import Function, Op, Value, const
@@ -191,17 +190,13 @@ def forward_between_trips(function: Function, context: Context) -> Function:
         if op.kind is ops.for_ and not op.attrs and op.effect >= Effect.WRITES
     ]
     loops = [
-        op for op in loops if all(x.kind not in ops.LOOPS and _is_scalar(x) for x in inside(op))
+        op for op in loops if all(x.kind not in ops.LOOPS and x.lanes == 1 for x in inside(op))
     ]
-    affine = Affine(Facts(function.body), context) if loops else None
+    affine = affine_of(function, context) if loops else None
     links = {op: found for op in loops if affine and (found := _links(op, affine))}
     if not (affine and links):
         return function
     return remove_dead_code(_Forwarder(Folder(context), affine, links).function(function))
-
-
-def _is_scalar(op: Op) -> bool:
-    return all(getattr(x.type, "lanes", 1) == 1 for x in op.args)
 
 
 def _links(loop: Op, affine: Affine) -> dict[Op, Value]:

@@ -16,9 +16,9 @@ from kdsl.backend.passes.fold import Simplifier
 from kdsl.backend.passes.verdicts import Refusal
 from kdsl.backend.passes.widen import Widener
 from kdsl.ir import ops
-from kdsl.ir.nodes import Op, Region, Value, const
+from kdsl.ir.nodes import Const, Op, Region, Value, const
 from kdsl.ir.opkind import Effect, OpKind
-from kdsl.ir.types import I32, Type
+from kdsl.ir.types import F32, I32, Type
 
 _MOST_CARRIED = 48
 
@@ -168,7 +168,11 @@ class Selection(Recurrence):
         running = took = b(ops.le, 0, when)
         if self.key is not None:
             keys = b(ops.select, took, values[self.key], self.worst(values[self.key].type))
-            best = b(ops.reduce, keys, by=self.by)
+            t = keys.type.element
+            exact = (
+                F32 if t.is_float and t.bits < F32.bits else t
+            )  # machines compare narrow floats so
+            best = b.convert(b(ops.reduce, b.convert(keys, exact), by=self.by), t)
             running = b(ops.and_, took, b(ops.eq, keys, b.splat(best, lanes)))
 
         def winner() -> Values:

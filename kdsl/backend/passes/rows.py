@@ -2,7 +2,7 @@
 
 from functools import partial, reduce
 
-from kdsl.backend.passes.affine import Affine, Poly
+from kdsl.backend.passes.affine import Affine, Poly, affine_of
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.cost import WORTH_A_BRANCH, cost
 from kdsl.backend.passes.dead import remove_dead_code
@@ -10,7 +10,6 @@ from kdsl.backend.passes.dependence import accesses
 from kdsl.backend.passes.divergence import dependents
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.ranges import Facts
 from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, defined_in, hot, inside
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, TRUE, Function, Op, Value, const
@@ -26,7 +25,7 @@ def join_rows(function: Function, context: Context) -> Function:
     nests = [op for op in hot(function.body) if _only_loop_in(op)]
     if not nests:
         return function
-    affine = Affine(Facts(function.body), context)
+    affine = affine_of(function, context)
     gaps = {op: found for op in nests if (found := _gaps(op, affine)) is not None}
     if not gaps:
         return function
@@ -129,7 +128,7 @@ class _Joiner(HotRewriter):
 def fix_record_lengths(function: Function, context: Context) -> Function:
     """A loop over `p[i, 0]`, `p[i, 1]` and `p[i, 2]` most likely has rows of three: try that first."""
     loops = [op for op in hot(function.body) if op.kind is ops.for_]
-    affine = Affine(Facts(function.body), context)
+    affine = affine_of(function, context)
     guesses = {op: guess for op in loops if (guess := _record_lengths(op, affine))}
     if not guesses:
         return function

@@ -17,7 +17,7 @@ def compute_on_scalars(b: B, op: Op) -> Value | None:
     """What is the same in every lane is worked out once."""
     if not (op.kind.lanewise and op.kind.effect is Effect.PURE and len(op.results) == 1):
         return None
-    lanes = getattr(op.result.type, "lanes", 1)
+    lanes = op.result.type.lanes
     if lanes == 1 or None in (scalars := [uniform(x) for x in op.args]):
         return None
     return b.splat(b(op.kind, *scalars, **op.attrs), lanes)

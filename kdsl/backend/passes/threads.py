@@ -1,6 +1,6 @@
 """Deals the outermost independent loop of each nest out in chunks that threads can take."""
 
-from kdsl.backend.passes.affine import Affine
+from kdsl.backend.passes.affine import Affine, affine_of
 from kdsl.backend.passes.chains import identity
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.cost import ASSUMED_TRIPS, cost
@@ -8,7 +8,6 @@ from kdsl.backend.passes.dead import remove_dead_code
 from kdsl.backend.passes.dependence import Dependences
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.ranges import Facts
 from kdsl.backend.passes.recurrences import (
     InOrder,
     Recurrence,
@@ -32,7 +31,7 @@ _WHOLE_STRIPS = 128  # a chunk of an innermost loop is a multiple of this
 def split_among_threads(function: Function, context: Context) -> Function:
     if context.options.threads == 1:
         return function
-    affine = Affine(Facts(function.body), context)
+    affine = affine_of(function, context)
     return remove_dead_code(_Splitter(Folder(context), affine).function(function))
 
 

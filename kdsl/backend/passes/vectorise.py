@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
-from kdsl.backend.passes.affine import Affine
+from kdsl.backend.passes.affine import Affine, affine_of
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.dead import remove_dead_code, without_dead_code
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.expand import Expander, Unavailable
 from kdsl.backend.passes.fold import Folder, Simplifier
 from kdsl.backend.passes.plan import Plan
-from kdsl.backend.passes.ranges import Facts
 from kdsl.backend.passes.recurrences import Selection
 from kdsl.backend.passes.reorder import PARTIALS
 from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, hot
@@ -42,7 +41,7 @@ def vectorise(function: Function, context: Context) -> Function:
 
 def choose_loops(function: Function, context: Context) -> dict[Op, Plan]:
     """The innermost loop of each nest that can be vectorised. The others get their reasons."""
-    affine, verdicts, plans = Affine(Facts(function.body), context), context.verdicts, {}
+    affine, verdicts, plans = affine_of(function, context), context.verdicts, {}
 
     def choose(region: Region) -> list[Op]:
         chosen = []
@@ -107,7 +106,7 @@ def _rehearse(plan: Plan, context: Context) -> None:
     code = without_dead_code(code)
     if machine.vectors is Vectors.DESCRIPTORS:
         for op in code.walk():
-            vectors = [x for x in (*op.args, *op.results) if getattr(x.type, "lanes", 1) > 1]
+            vectors = [x for x in (*op.args, *op.results) if x.type.lanes > 1]
             counts = any(isinstance(x, Const) and x.number is None for x in vectors)
             if vectors and op.kind is not ops.splat and (counts or not machine.has(op)):
                 why = f"no vector instruction does the `{op.kind}` of `{op.at.text or op.kind}`"
@@ -125,10 +124,17 @@ class _Vectoriser(HotRewriter):
     def __init__(self, builder: Simplifier, plans: dict[Op, Plan]) -> None:
         super().__init__(builder)
         self.plans = plans
+        self.in_remainder = False  # of a jammed loop: too few trips to be worth much code
 
     def visit_for(self, op: Op) -> Values:
         if op not in self.plans:
-            return super().visit_for(op)
+            outer, self.in_remainder = (
+                self.in_remainder,
+                self.in_remainder or "remainder" in op.attrs,
+            )
+            results = super().visit_for(op)
+            self.in_remainder = outer
+            return results
         lanes, results = self.lay_out(self.plans[op])
         for loop in (op, *hot(op.regions[0])):
             if loop.kind in ops.LOOPS:
@@ -148,7 +154,9 @@ class _Vectoriser(HotRewriter):
                 if machine.vectors is Vectors.LANES
                 else register_lanes(plan)
             )
-        widest = strip_lanes(plan, lanes) if machine.wide_vectors else lanes
+        widest = (
+            strip_lanes(plan, lanes) if machine.wide_vectors and not self.in_remainder else lanes
+        )
         safe = plan.dependences.guard(b, self.__getitem__, b(ops.min_, trips, widest), trips)
         if machine.wide_vectors:
             return widest, self.with_scalar_tail(plan, trips, initial, safe, widest, lanes)
@@ -225,8 +233,8 @@ class _Vectoriser(HotRewriter):
                 ops.and_, safe, b(ops.lt, trips, I32.limits[1] * lanes)
             )  # strips are numbered in i32
         limit, zero = b(ops.select, safe, trips, 0), const(trips.type, 0)
-        repeatable = self.repeatable(plan)
-        if repeatable is FALSE:
+        repeatable = FALSE if self.in_remainder else self.repeatable(plan)
+        if repeatable is FALSE and lanes < widest:
             lanes = min(lanes, _SHORT_TAIL)
         if plan.partials and plan.bails:
             lanes = widest  # so that every strip starts on a multiple of its width
