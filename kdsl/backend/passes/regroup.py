@@ -1,0 +1,101 @@
+"""Turns selects back into branches, for a machine whose only choice is to write under a mask.
+
+Selects on one condition share a branch, and what only the masked side needs is computed there, so
+that it lands in the result with no move.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+
+from kdsl.backend.passes.emit import Emitter, Values
+from kdsl.backend.passes.rewrite import Rewriter
+from kdsl.backend.passes.uses import reads, use_counts
+from kdsl.ir import ops
+from kdsl.ir.nodes import Const, Function, Op, Region, Value
+from kdsl.ir.opkind import Effect, OpKind
+
+_LOOK_BACK = 24  # ops
+
+
+Price = Callable[[Value, bool], int]
+
+
+def regroup(
+    function: Function, price: Price, slow: Collection[OpKind] = (), shared: Collection[OpKind] = ()
+) -> Function:
+    """`price(condition, wanted)` is that of masking the lanes where a condition is as wanted.
+
+    A `slow` op stays outside, where other work can hide its latency, unless it is the last. A
+    `shared` one always does, since its instruction serves other ops too.
+    """
+    return _Grouper(price, slow, shared, use_counts(function.body)).function(function)
+
+
+@dataclass
+class _Grouper(Rewriter):
+    price: Price
+    slow: Collection[OpKind]
+    shared: Collection[OpKind]
+    uses: Counter[Value]
+
+    def __post_init__(self) -> None:
+        super().__init__(Emitter())
+
+    def inline(self, region: Region, arguments: Values = ()) -> Values:
+        return super().inline(replace(region, ops=self.arranged(region.ops)), arguments)
+
+    def arranged(self, code: list[Op]) -> list[Op]:
+        done: list[Op] = []
+        group: list[Op] = []
+        since: list[Op] = []  # the ops after the group's last select
+        for op in code:
+            joins = op.kind is ops.select and (not group or op.args[0] is group[0].args[0])
+            barrier = op.regions or op.effect > Effect.READS or op.kind is ops.select
+            if group and ((barrier and not joins) or any(x.op in group for x in op.args)):
+                branch = self.branch(group, done)
+                done += [branch, *since]
+                group, since = [], []
+            if op.kind is ops.select:
+                done += since
+                group, since = [*group, op], []
+            else:
+                (since if group else done).append(op)
+        branches = [self.branch(group, done)] if group else []
+        return done + branches + since
+
+    def exclusive(self, values: list[Value], before: list[Op]) -> list[Op]:
+        """The ops that only these uses need, in order."""
+        wanted, found, stores = Counter(values), [], False
+        for op in before[: -_LOOK_BACK - 1 : -1]:
+            stores = stores or op.effect >= Effect.WRITES
+            movable = op.effect is Effect.PURE or (op.kind is ops.load and not stores)
+            if movable and len(op.results) == 1 and not op.regions:
+                alone = wanted[op.result] == self.uses[op.result]
+                if (
+                    alone
+                    and op.kind not in self.shared
+                    and (op.result in values or op.kind not in self.slow)
+                ):
+                    found.append(op)
+                    wanted.update(reads(op))
+        return found[::-1]
+
+    def branch(self, selects: list[Op], before: list[Op]) -> Op:
+        """An `if` with the selects' results. The ops that it takes in leave `before`."""
+        condition = selects[0].args[0]
+        sides = {wanted: [op.args[2 - wanted] for op in selects] for wanted in (True, False)}
+        cones = {wanted: self.exclusive(values, before) for wanted, values in sides.items()}
+
+        def cost(wanted: bool) -> int:
+            made_there = {op.result for op in cones[wanted]}
+            moves = sum(not isinstance(x, Const) and x not in made_there for x in sides[wanted])
+            return self.price(condition, wanted) + moves
+
+        masked = min((True, False), key=cost)
+        for op in cones[masked]:
+            before.remove(op)
+        arms = [Region((), cones[side] * (side is masked), tuple(sides[side])) for side in sides]
+        op = Op(ops.if_, [condition], {}, [], selects[0].at, arms)
+        op.results = tuple(select.result for select in selects)
+        return op

@@ -1,0 +1,103 @@
+"""Chooses the sign in which a loop carries a difference.
+
+Two-address subtraction may overwrite only its right side. If that side is still wanted, `p - q`
+needs a copy and `q - p` does not. Carrying the negation is then free wherever the next trip would
+have negated the value anyway, as counting trailing zeros by `x & -x` does.
+"""
+
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.emit import Emitter, Values
+from kdsl.backend.passes.fold import Folder
+from kdsl.backend.passes.ranges import Facts
+from kdsl.backend.passes.rewrite import Rewriter, carried
+from kdsl.backend.passes.uses import use_counts
+from kdsl.ir import ops
+from kdsl.ir.nodes import Const, Function, Op, Value, const
+
+
+def choose_signs(function: Function) -> Function:
+    return _Chooser(function).function(function)
+
+
+def order_distances(function: Function, context: Context) -> Function:
+    """`abs(p - q)` is `max - min`, which is cheaper wherever one of those is wanted anyway."""
+    return _Distances(Folder(context), function).function(function)
+
+
+class _Distances(Rewriter):
+    def __init__(self, builder: Emitter, function: Function) -> None:
+        super().__init__(builder)
+        self.facts = Facts(function.body)
+        extremes = (op for op in function.body.walk() if op.kind in (ops.min_, ops.max_))
+        self.ordered = {frozenset(op.args): op.args for op in extremes}
+
+    def visit(self, op: Op) -> Values:
+        x = op.args[0] if op.kind is ops.abs_ else None
+        if x and x.kind is ops.sub and x in self.facts.exact and frozenset(x.args) in self.ordered:
+            pair = self.new(self.ordered[frozenset(x.args)])
+            return (self.b(ops.sub, self.b(ops.max_, *pair), self.b(ops.min_, *pair)),)
+        return super().visit(op)
+
+
+def tests_nonzero(condition: Value, facts: Facts) -> Value | None:
+    """The `x` of `x != 0` or `x > 0`, if it is never negative."""
+    match condition:
+        case Value(ops.ne, (x, Const(0))) | Value(ops.lt, (Const(0), x)) if x.type.is_int:
+            return x if facts[x].low >= 0 else None
+    return None
+
+
+class _Chooser(Rewriter):
+    def __init__(self, function: Function) -> None:
+        super().__init__(Emitter())
+        self.facts, self.uses = Facts(function.body), use_counts(function.body)
+        self.lowest_bit: dict[Value, Value] = {}  # of a value that is carried negated
+
+    def visit(self, op: Op) -> Values:
+        if op.kind is ops.ctz and (bit := self.lowest_bit.get(op.args[0])):
+            return (self.b(ops.sub, bit.type.bits - 1, self.b(ops.clz, bit)),)
+        return super().visit(op)
+
+    def place_of_difference(self, loop: Op) -> int | None:
+        """Which carried value is better held negated."""
+        test, body = loop.regions
+        x = tests_nonzero(test.results[0], self.facts)
+        if x not in test.params or len(test.ops) > 1 or loop.attrs.get("bound", 0) < 3:
+            return None
+        place = test.params.index(x)
+        *_, following, result = list(carried(loop))[place]
+        counted = any(op.kind is ops.ctz and op.args[0] is x for op in body.ops)
+        wanted_after = following.kind is ops.sub and following.args[1] in body.results
+        suits = x.type.signed and counted and wanted_after and not self.uses[result]
+        return place if suits else None
+
+    def visit_while(self, op: Op) -> Values:
+        if (place := self.place_of_difference(op)) is None:
+            return super().visit_while(op)
+        b, (test, body) = self.b, op.regions
+        x, (p, q) = test.params[place], body.results[place].args
+        bound = op.attrs["bound"]
+
+        def trip(*_: Value) -> Values:
+            values = list(self.inline(body))
+            b.at = body.results[place].op.at  # type: ignore[union-attr]
+            values[place] = b(ops.sub, self[q], self[p])
+            return values
+
+        def holds(*values: Value) -> Value:
+            negated = values[place]
+            self.bind(test.params, [*values[:place], b(ops.abs_, negated), *values[place + 1 :]])
+            self.lowest_bit[x] = b(ops.and_, negated, self[x])
+            return b(ops.ne, self.lowest_bit[x], const(x.type, 0))
+
+        def trips() -> Values:
+            # The first is peeled, so that nothing has to be negated on the way in.
+            attrs = {"promised": bound} | op.attrs | {"bound": bound - 1}
+            first = trip()
+            b.at = op.at
+            results = b.repeat(first, holds, trip, **attrs)
+            del self.lowest_bit[x]
+            return results
+
+        initial = self.new(op.args)
+        return b.branch(self.inline(test, initial)[0], trips, lambda: initial)
