@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel-check fuzz accuracy bench test-intrinsics test-cross
+.PHONY: demo test lint wheel-check fuzz accuracy coefficients bench test-intrinsics test-cross
 
 demo: .venv/.base
 	$(BIN)/python tutorials/01_loops_and_cycles.py
@@ -20,10 +20,13 @@ wheel-check: .venv/.dev
 # The long runs.
 
 fuzz: .venv/.dev
-	$(BIN)/python tests/fuzz/campaign.py
+	$(BIN)/python tests/fuzz/campaign.py $(ARGS)
 
 accuracy: .venv/.base
-	$(BIN)/python tools/accuracy.py
+	$(BIN)/python tools/sweep.py $(ARGS)
+
+coefficients: .venv/.base
+	$(BIN)/python tools/minimax.py
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/run.py

@@ -9,7 +9,7 @@ from typing import Any
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.emit import Emitter
 from kdsl.backend.passes.fold import Simplifier
-from kdsl.backend.passes.intervals import TRANSFER, Range, between
+from kdsl.backend.passes.intervals import TRANSFER, Range
 from kdsl.backend.passes.ranges import Facts
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Value, const
@@ -27,17 +27,28 @@ class Poly:
         total: dict[Monomial, int] = {}
         for monomial, coefficient in terms:
             total[monomial] = total.get(monomial, 0) + coefficient
-        self.terms = {m: c for m, c in total.items() if c}
+        self.terms = total if all(total.values()) else {m: c for m, c in total.items() if c}
 
     @staticmethod
     def of(x: Poly | int) -> Poly:
         return x if isinstance(x, Poly) else Poly([((), x)])
 
     def __add__(self, other: Poly | int) -> Poly:
-        return Poly([*self.terms.items(), *Poly.of(other).terms.items()])
+        result = Poly()
+        result.terms = terms = dict(self.terms)
+        for monomial, coefficient in (
+            other.terms.items() if isinstance(other, Poly) else [((), other)]
+        ):
+            if total := terms.pop(monomial, 0) + coefficient:
+                terms[monomial] = total
+        return result
 
     def __mul__(self, other: Poly | int) -> Poly:
-        pairs = product(self.terms.items(), Poly.of(other).terms.items())
+        if isinstance(other, int):
+            result = Poly()
+            result.terms = {m: c * other for m, c in self.terms.items() if other}
+            return result
+        pairs = product(self.terms.items(), other.terms.items())
         return Poly((tuple(sorted(m + n)), c * d) for (m, c), (n, d) in pairs)
 
     def __neg__(self) -> Poly:
@@ -185,13 +196,14 @@ class Affine:
 
     def range(self, poly: Poly) -> Range:
         """Of the true value."""
-        total = between(0, 0)
+        low = high = 0
         for monomial, coefficient in poly.terms.items():
-            term = between(coefficient, coefficient)
+            ends = [coefficient]
             for x in map(self.values.__getitem__, monomial):
-                term = TRANSFER[ops.mul](INT, term, self._ranges.get(x) or self.facts[x])
-            total = TRANSFER[ops.add](INT, total, term)
-        return total
+                known = self._ranges.get(x) or self.facts[x]
+                ends = [end * factor for end in ends for factor in known[:2]]
+            low, high = low + min(ends), high + max(ends)
+        return Range(low, high)
 
     def emit(self, b: Emitter, poly: Poly, new: Callable[[Value], Value], t: Type = INT) -> Value:
         """Compute a polynomial from its atoms' values here. Outer terms go first, to be hoisted."""

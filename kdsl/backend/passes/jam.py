@@ -5,6 +5,7 @@ Each element still sees its operations in the source's order, so no bit changes.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import groupby, islice
 
 from kdsl.backend.passes.affine import Affine, affine_of
@@ -41,19 +42,20 @@ def unroll_and_jam(function: Function, context: Context) -> Function:
             except Refusal:
                 continue
         if jammer.guards:
-            aside = Context(
-                context.machine, context.options, context.parameters, verdicts=Verdicts()
-            )
-            vectorised = choose_loops(function, aside)
             jammer.guards = {
                 loop: guard
                 for loop, guard in jammer.guards.items()
-                if any(op in vectorised for op in inside(loop))
-                and not any(op in jammer.guards for op in inside(loop))
+                if jammer.guards.keys().isdisjoint(inside(loop))
+                and _holds_vector_loop(loop, affine, context)
             }
         if jammer.guards:
             function = remove_dead_code(jammer.function(function))
     return function
+
+
+def _holds_vector_loop(loop: Op, affine: Affine, context: Context) -> bool:
+    """Otherwise this loop may be the one to vectorise."""
+    return bool(choose_loops(loop.regions[0], affine, replace(context, verdicts=Verdicts())))
 
 
 def _inner_loops(loop: Op) -> list[Op]:

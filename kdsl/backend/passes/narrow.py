@@ -13,7 +13,7 @@ from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Folder
 from kdsl.backend.passes.intervals import Range
 from kdsl.backend.passes.launch import launch_ops
-from kdsl.backend.passes.rewrite import Rewriter, carried
+from kdsl.backend.passes.rewrite import Rewriter, carried, hot, inside
 from kdsl.backend.target import Capabilities
 from kdsl.ir import ops
 from kdsl.ir.errors import NOWHERE, CompileError
@@ -29,6 +29,8 @@ _ADDRESS = 65  # as a demand: all the bits, in the form that address analysis ca
 
 
 def narrow(function: Function, context: Context) -> Function:
+    if context.machine.holds(I64) and not any(map(_computes_with_wide, hot(function.body))):
+        return function
     launch = []
     if not context.machine.holds(F64):
         launch = launch_ops(function, lambda t: t.is_float and t.bits == 64)
@@ -51,6 +53,20 @@ def _is_weak(x: Value) -> bool:
 
 def _is_wide(x: Value) -> bool:
     return getattr(x.type, "element", None) in (INT, I64)
+
+
+def _computes_with_wide(loop: Op) -> bool:
+    """Whether a loop uses 64-bit integers for more than addresses."""
+    addressing = (ops.add, ops.sub, ops.mul, ops.neg, ops.load, ops.index, ops.for_)
+    return loop.kind in ops.LOOPS and (
+        any(map(_is_wide, loop.results))
+        or any(
+            _is_wide(x)
+            for op in inside(loop)
+            if op.kind not in addressing
+            for x in (*op.args[2 * (op.kind is ops.store) :], *op.results)
+        )
+    )
 
 
 def _widest_data(function: Function) -> int:

@@ -1,7 +1,9 @@
 """Decides whether a loop can be vectorised, and gathers what emitting it will need."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from kdsl.backend.passes.affine import Affine, Poly
 from kdsl.backend.passes.context import Context
@@ -34,7 +36,9 @@ _LONGEST_BODY = 2500  # ops; a longer one takes more time to compile twice than 
 class Plan:
     """Raises `Refusal` for a loop that must stay scalar."""
 
-    def __init__(self, loop: Op, outer: Affine, context: Context) -> None:
+    def __init__(
+        self, loop: Op, outer: Affine, context: Context, apart: Collection[Any] = ()
+    ) -> None:
         self.loop, self.machine = loop, context.machine
         self.may_bail = self.machine.scalar_fallback and self.machine.vectors is Vectors.REGISTERS
         # A machine that runs the scalar body in each lane can put its prints in order afterwards.
@@ -69,7 +73,11 @@ class Plan:
         self.records = interleaved_stores(body, self.stride) if self.machine.wide_vectors else []
         self.records = [stores for stores in self.records if self.early.isdisjoint(stores)]
         self.position = {op: n for n, op in enumerate(code)}
-        disjoint = Simplifier(context).disjoint
+        fresh = Simplifier(context).disjoint
+
+        def disjoint(a: Value, b: Value) -> bool:
+            return (a, b) in apart or (b, a) in apart or fresh(a, b)
+
         self.dependences = Dependences(body, self.affine, disjoint, True, self.waits_for)
 
     def waits_for(self, store: Op, access: Op) -> bool:

@@ -70,7 +70,7 @@ def _element_at_best(loop: Op) -> tuple[Op, Op, Value, Value] | None:
         check = next((op for op in body.ops if op.kind is ops.index and op.args[0] is param), None)
         if check and following.kind is ops.select and following.args[2] is param:
             condition, i = following.args[:2]
-            old, new = loads.get(check.result), loads.get(i)
+            old, new = loads.get(check.result) or loads.get(param), loads.get(i)
             if (
                 old
                 and new

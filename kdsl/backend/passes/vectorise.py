@@ -27,7 +27,7 @@ _FEW_TRIPS = 8  # an inner loop this short gives way to the one around it
 
 
 def vectorise(function: Function, context: Context) -> Function:
-    plans = choose_loops(function, context)
+    plans = choose_loops(function.body, affine_of(function, context), context)
     for plan in plans.values():
         for op in hot(plan.loop.regions[0]):
             if op.kind in ops.LOOPS:
@@ -39,19 +39,20 @@ def vectorise(function: Function, context: Context) -> Function:
     return remove_dead_code(_Vectoriser(Folder(context), plans).function(function))
 
 
-def choose_loops(function: Function, context: Context) -> dict[Op, Plan]:
+def choose_loops(code: Region, affine: Affine, context: Context) -> dict[Op, Plan]:
     """The innermost loop of each nest that can be vectorised. The others get their reasons."""
-    affine, verdicts, plans = affine_of(function, context), context.verdicts, {}
+    verdicts, plans = context.verdicts, {}
 
-    def choose(region: Region) -> list[Op]:
+    def choose(region: Region, apart: tuple[Any, ...] = ()) -> list[Op]:
         chosen = []
         for op in region.ops:
             if "cold" in op.attrs and op.kind is not ops.if_:
                 continue
-            inner = [x for r in op.regions[: 1 if "cold" in op.attrs else None] for x in choose(r)]
+            regions = op.regions[: 1 if "cold" in op.attrs else None]
+            inner = [x for r in regions for x in choose(r, apart + op.attrs.get("apart", ()))]
             if op.kind in ops.LOOPS and all(_gives_way(x, op, context.machine) for x in inner):
                 try:
-                    plans[op] = _plan(op, affine, context)
+                    plans[op] = _plan(op, affine, context, apart)
                     verdicts.notes.pop(op.at, None)
                     for loop in inner:
                         del plans[loop]
@@ -65,7 +66,7 @@ def choose_loops(function: Function, context: Context) -> dict[Op, Plan]:
             chosen += inner
         return chosen
 
-    choose(function.body)
+    choose(code)
     for loop in plans:
         verdicts.notes.pop(loop.at, None)
     return plans
@@ -85,14 +86,14 @@ def _gives_way(inner: Op, outer: Op, machine: Capabilities) -> bool:
     return not ordered and (bool(inner.results) or not own or own < machine.vector_bits // I32.bits)
 
 
-def _plan(loop: Op, affine: Affine, context: Context) -> Plan:
+def _plan(loop: Op, affine: Affine, context: Context, apart: tuple[Any, ...]) -> Plan:
     if context.machine.vectors is Vectors.NONE:
         raise Refusal("this machine has no vector instructions")
     if loop.kind is ops.while_:
         raise Refusal(
             "a `while` has no count of trips to share among lanes", "use `for` over a `range`"
         )
-    plan = Plan(loop, affine, context)
+    plan = Plan(loop, affine, context, apart)
     if not context.machine.wide_vectors:
         _rehearse(plan, context)
     return plan

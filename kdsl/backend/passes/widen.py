@@ -130,6 +130,8 @@ class Widener(Rewriter):
         ) -> Values:
             if not self.worth_skipping(op, arm[0]):
                 return work()
+            if self.ifs_are_rare and "expression" not in op.attrs and not otherwise.ops:
+                return b.branch(b(ops.not_, b.any_lane(arm[1])), lambda: idle, work, cold=True)
             return b.branch(b.any_lane(arm[1]), work, lambda: idle)
 
         # The arm that is likelier to be skipped goes last, so that the blend is skipped with it.
