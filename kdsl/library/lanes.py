@@ -78,7 +78,7 @@ class Lanes:
     def bits(self) -> Lanes:
         return self.view(self.type.unsigned)
 
-    def take(self, pattern: Iterable[int], *other: Lanes) -> Lanes:
+    def take(self, pattern: Iterable[Any], *other: Lanes) -> Lanes:
         """Lanes by number, counting on into `other`."""
         numbers = tuple(map(int, pattern))
         if numbers == tuple(range(len(self))):
@@ -169,7 +169,7 @@ def helper(rule: Callable[..., Any], **properties: Any) -> Callable[[Callable[..
     """An op that meanings share, and that a model or the interpreter may do its own way."""
 
     def make(meaning: Callable[..., Any]) -> OpKind:
-        fields = {"lanewise": False, "alike": NONE} | properties
+        fields: dict[str, Any] = {"lanewise": False, "alike": NONE} | properties
         return OpKind(meaning.__name__, rule, define=over_lanes(meaning), **fields)
 
     return make

@@ -173,7 +173,7 @@ lanewise("vcmps", "vs", NUMBERS, lambda a, b, op: COMPARISONS[op](a, b), op=COMP
 PATTERNS: dict[str, Callable[[Any], Any]] = {
     "PAT_ALL": lambda lane: lane >= 0,
     "PAT_ALLF": lambda lane: lane < 0,
-    **{f"PAT_VL{n}": (lambda lane, n=n: lane < n) for n in (1, 2, 3, 4, 8, 16, 32, 64, 128)},  # type: ignore[misc]
+    **{f"PAT_VL{n}": (lambda lane, n=n: lane < n) for n in (1, 2, 3, 4, 8, 16, 32, 64, 128)},
     "PAT_M3": lambda lane: lane % 3 == 0,
     "PAT_M4": lambda lane: lane % 4 == 0,
     "PAT_H": lambda lane: lane < len(lane) // 2,

@@ -218,7 +218,7 @@ def issued(name: str, operands: dict[str, Any], t: Type | None = None, **attrs: 
         pointer(x) if letter == "a" else x
         for letter, x in zip(letters, operands.values(), strict=False)
     )
-    given = list(zip(letters, operands, passed, strict=False))
+    given: list[tuple[str, str, Any]] = list(zip(letters, operands, passed, strict=False))
     for letter, what, x in given:
         if letter == "v" and first is None and x is not None:
             first, t = x, t or register_type(x, what)
@@ -283,7 +283,7 @@ def converted(x: Any, to: str, mask: Any, round: str, sat: bool, part: int) -> A
     choose(f"from {spelt(source)} to {spelt(to)} the part", part, range(parts))
     if to in PAIRS[source]:
         attrs = {"packed": source} if source in PACKED else {}
-        how = {"to": to, "round": round, "sat": sat, "part": part, **attrs}
+        how: dict[str, Any] = {"to": to, "round": round, "sat": sat, "part": part, **attrs}
         return tagged(issued("vcvt", {"src": x, "mask": mask}, **how), to)
     if held_as(source).is_int:
         return converted(

@@ -56,7 +56,7 @@ class Access:
         self,
         counter: Virtual | None,
         trips: int | None,
-        varying: Container[Virtual],
+        varying: Container[object],
         first: int = 0,
     ) -> Access:
         """All that it touches on a loop's trips from `first` on; `trips` is None if unknown."""
@@ -69,7 +69,7 @@ class Access:
         return replace(self, start=start, size=self.size + max(ends) - min(ends))
 
     def conflicts_later(
-        self, later: Access, counter: Virtual | None, trips: int | None, varying: Container[Virtual]
+        self, later: Access, counter: Virtual | None, trips: int | None, varying: Container[object]
     ) -> bool:
         """Whether it may conflict with what `later` does on a later trip of their loop."""
         if dict(self.start.terms).get(counter) != dict(later.start.terms).get(counter):  # type: ignore[arg-type]

@@ -154,15 +154,14 @@ class LaneExecutor(Executor):
         super().__init__(listing, image, cycle_budget)
         self.lanes = 1
         self.limits: dict[Register, int] = {}
-        self.registers: dict[Register, Any] = {}
+        self.registers: dict[Any, Any] = {}
         blank = {
             f: np.zeros(t.lanes if t.lanes > 1 else (), t.dtype)[()]
             for f, t in self.isa.shapes.items()
         }
         for inst in listing.code:
             for used in (*inst.reads(), *inst.writes()):
-                assert isinstance(used, Register)
-                self.registers[used] = blank[used.file]
+                self.registers[used] = blank[used.file]  # type: ignore[union-attr]
 
     def recorder(self, inst: Inst) -> Callable[[str, int, int], None]:
         """`occupy`, for one instruction."""
@@ -219,7 +218,7 @@ class LaneExecutor(Executor):
             fits = self.shape(to).lanes == self.shape(source).lanes
             fits &= self.shape(to).lanes == 1 or self.shape(to) is self.shape(source)
             require(fits and inst.guard is None, f"cannot copy `{source}` to `{to}`")
-            return lambda: (self.registers[source],)  # type: ignore[index]
+            return lambda: (self.registers[source],)
         except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
             raise self.invalid(inst, f"{inst.spec.name}: {error}") from None
 
@@ -266,7 +265,7 @@ class LaneExecutor(Executor):
         registers, labels, name = self.registers, self.listing.labels, inst.spec.name
         vectors = [r for r in (*inst.reads(), *inst.writes()) if self.shape(r).lanes > 1]
         if vectors or (inst.guard and name != "jump"):
-            raise self.invalid(inst, f"{name} cannot use `{(vectors or [inst.guard])[0]}`")
+            raise self.invalid(inst, f"{name} cannot use `{vectors[0] if vectors else inst.guard}`")
         args: list[Any] = inst.args
         if name == "halt":
             return lambda: len(self.listing.code)

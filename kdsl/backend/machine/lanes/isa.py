@@ -28,15 +28,16 @@ from kdsl.ir.types import Type
 from kdsl.library.lanes import Intrinsic
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(str):
     """An attribute among an instruction's operands."""
 
     key: str
     value: Any
 
-    def __str__(self) -> str:
-        return f"{self.key}={self.value if isinstance(self.value, str) else spelt(self.value)}"
+    def __new__(cls, key: str, value: Any) -> Setting:
+        self = super().__new__(cls, f"{key}={value if isinstance(value, str) else spelt(value)}")
+        self.key, self.value = key, value
+        return self
 
 
 FREE = Setting("free", True)  # the instruction takes no unit and no time
@@ -71,7 +72,8 @@ class LaneSet(InstructionSet):
         self.shapes = {cls.file: t for cls, t in shapes.items()}
         self.counters, self.broadcasts = counters, broadcasts
         self.by_kind: dict[tuple[Intrinsic, bool], Instruction] = {}
-        label, control = Slot("label", (Label,)), {"volatile": True, "traits": {"control": True}}
+        label = Slot("label", (Label,))
+        control: dict[str, Any] = {"volatile": True, "traits": {"control": True}}
         start = Slot("counter", (counters,), WRITE), Slot("trips", (Register, int, str)), label
         self.add(Instruction("loop", start, NO_TIME, **control))
         counter = Slot("counter", (counters,), READ | WRITE)

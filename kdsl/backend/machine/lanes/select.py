@@ -368,5 +368,5 @@ class LaneSelector(Selector):
                     ]
         for step, need in needs.items():
             if isinstance(step, Inst) and "kind" in step.spec.traits and need < data:
-                step.args.append(FREE)  # type: ignore[arg-type]
+                step.args.append(FREE)
         rewrite(nodes, lambda step: [step] if step in needs else [])

@@ -33,7 +33,7 @@ def _capabilities(fast_math: bool) -> Capabilities:
     return capabilities("ascend", AscendLowering(fast_math).has, AscendLowering.held, 32)
 
 
-def _move(to: Register, source: Register, at: Position | None) -> list[Inst]:
+def _move(to: Register, source: Register, at: Position) -> list[Inst]:
     slots = VECTOR_SLOTS.file, MASK_SLOTS.file
     name = "spill" if to.file in slots else "reload" if source.file in slots else "mov"
     return [Inst(ISA["s.copy" if to.file == SCALARS.file else name], [to, source], at)]

@@ -121,7 +121,7 @@ class AscendSelector(LaneSelector):
     # Barriers. Between two intrinsics they are the programmer's business.
 
     def barrier(self, kind: str) -> Inst:
-        return Inst(ISA["mem_bar"], [Setting("between", kind), Setting("t", "u8")], self.code.at)  # type: ignore[list-item]
+        return Inst(ISA["mem_bar"], [Setting("between", kind), Setting("t", "u8")], self.code.at)
 
     def accessing(self, access: Access) -> None:
         assert self.source

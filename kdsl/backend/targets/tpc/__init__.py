@@ -51,7 +51,7 @@ class _Spaced(Rewriter):
         return [const(I32, n) for n in (*self.sizes, *[1] * DIMENSIONS)[:DIMENSIONS]]
 
 
-def _move(to: Register, source: Register, at: Position | None) -> list[Inst]:
+def _move(to: Register, source: Register, at: Position) -> list[Inst]:
     copy = "copy" if ISA.shapes[to.file].lanes > 1 else "s.copy"
     name = "spill" if to.file in _LOCAL else "reload" if source.file in _LOCAL else copy
     return [Inst(ISA[name], [to, source], at)]

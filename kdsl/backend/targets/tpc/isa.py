@@ -57,7 +57,7 @@ def _in(unit: str, *others: str) -> Slots:
 def slots_of(inst: Inst) -> tuple[str, ...]:
     timing = inst.spec.timing
     assert isinstance(timing, Slots)
-    by_lane = inst.guard and getattr(inst.guard, "cls", inst.guard).file == PREDICATES.file
+    by_lane = inst.guard in PREDICATES or getattr(inst.guard, "cls", None) is PREDICATES
     return tuple(slot for slot in (timing.unit, *timing.others) if not (by_lane and slot == STORE))
 
 

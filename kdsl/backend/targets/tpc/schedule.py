@@ -204,7 +204,7 @@ class Scheduler:
                 timed[-1] = max([timed[-1][0], *ends]), last
             length = timed[-1][0] + _takes_a_slot(timed[-1][1]) if timed else 0
             landing = {register: at - length for register, at in landing.items() if at > length}
-            packed += [label] * bool(label) + _spelt(timed)  # type: ignore[operator]
+            packed += [label, *_spelt(timed)] if label else _spelt(timed)
         return packed
 
 

@@ -106,7 +106,7 @@ class TpcSelector(LaneSelector):
                 self.operands[value] = register
 
     def emit(self, name: str, t: Type, *operands: Operand) -> None:
-        self.code.emit(ISA[name], *operands, Setting("t", t.name))  # type: ignore[arg-type]
+        self.code.emit(ISA[name], *operands, Setting("t", t.name))
 
     def on_printf(self, op: Op) -> None:
         words = printing.record(op.attrs["format"])
