@@ -180,16 +180,12 @@ def bitwise(operation: Callable[..., Lanes]) -> Callable[..., Lanes]:
     return lambda x, *rest: operation(x.bits, *(y.bits for y in rest)).view(x.type)
 
 
-def is_negative(x: Lanes) -> Lanes:
-    """Whether the sign bit is set, as it is in -0."""
-    return x.view(integer(x.type.bits)) < 0
-
-
-def beats(x: Lanes, y: Lanes) -> Lanes:
-    """Whether `x` is the greater, with -0 below +0. False if either is NaN."""
+def at_least(x: Lanes, y: Lanes) -> Lanes:
+    """`x >= y`, with -0 below +0."""
     if not x.type.is_float:
-        return x > y
-    return (x > y) | ((x == y) & is_negative(y) & ~is_negative(x))
+        return x >= y
+    signed = integer(x.type.bits)
+    return (x > y) | ((x == y) & (x.view(signed) >= y.view(signed)))
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,13 @@ from kdsl.library.lanes import (
     MASK,
     Intrinsics,
     Lanes,
-    beats,
+    at_least,
     bitwise,
     flushed,
     helper,
     register,
 )
+from kdsl.library.math.coefficients import EXP, LN2, LOG2_E
 
 INTS, WIDE_INTS, WORDS = (I8, U8, I16, U16, I32, U32), (I16, U16, I32, U32), (I32, U32)
 FLOATS, IEEE = (F16, BF16, F32), (F16, F32)
@@ -47,6 +49,8 @@ STORABLE = (*MOVABLE, I64, U64)
 WIDTHS = (U8, U16, U32)  # of an instruction on masks
 BLOCKS = 8
 PARTS = (0, 1)
+_PIECE = 32
+_SHIFTER = 1.5 * 2**52 + 1023  # a sum with it has a whole number, as an exponent, in its last bits
 
 INSTRUCTIONS = Intrinsics()
 instruction = INSTRUCTIONS.entry
@@ -92,20 +96,55 @@ def _multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
 
 
 def _maximum(a: Lanes, b: Lanes) -> Lanes:
-    return (beats(a, b) | (a != a)).pick(a, b)
+    return (at_least(a, b) | (a != a)).pick(a, b)
 
 
 def _minimum(a: Lanes, b: Lanes) -> Lanes:
-    return (beats(b, a) | (a != a)).pick(a, b)
+    return (at_least(b, a) | (a != a)).pick(a, b)
 
 
-def _special(kind: Any, through: Type | None = None) -> Callable[..., Lanes]:
+def _in_f64(function: np.ufunc) -> dict[str, Any]:
+    """The properties of an op that is this function in f64, rounded to the operand's type."""
+    return {
+        "evaluate": lambda t, x: function(x.astype(np.float64)).astype(t.dtype),
+        "exact": getattr(maths, function.__name__).exact,
+        "lanewise": True,
+    }
+
+
+@helper(lambda x: x, **_in_f64(np.log))
+def rounded_log(x: Lanes) -> Lanes:
+    return x.emit(maths.log, x.to(F64)).to(x.type)
+
+
+@helper(lambda x: x, **_in_f64(np.exp))
+def rounded_exp(x: Lanes) -> Lanes:
+    """No f32 needs the rare paths of f64's exp. Short pieces keep a CPU from spilling."""
+    if len(x) > _PIECE:
+        low, high = (x.emit(rounded_exp, x[_half(x, part)]) for part in PARTS)
+        return low.take(range(len(x)), high)
+    r = x.clamped(-110, 90).to(F64)
+    shifted = r.emit(ops.fma, r, LOG2_E[F64][0], _SHIFTER)
+    for part in LN2[F64]:
+        r = r.emit(ops.fma, shifted - _SHIFTER, -part, r)
+    square = r * r  # two chains of half the length
+    even, odd = (
+        reduce(lambda y, c: r.emit(ops.fma, y, square, c), map(r.like, EXP[F64][first::2][::-1]))
+        for first in (0, 1)
+    )
+    scale = (shifted.bits << 52).view(F64)
+    less_one = r.emit(ops.fma, r.emit(ops.fma, odd, r, even), square, r)
+    return r.emit(ops.fma, less_one, scale, scale).to(x.type)
+
+
+def _special(kind: Any) -> Callable[..., Lanes]:
     """The correctly rounded result. Only the software precisions differ in their bits."""
 
     def meaning(*operands: Lanes, precision: str = "ftz_true") -> Lanes:
-        t = operands[0].type
-        flush = (lambda x: x) if precision == "ftz_false" else flushed
-        return flush(operands[0].emit(kind, *(flush(x).to(through or t) for x in operands)).to(t))
+        if precision == "ftz_false":
+            return operands[0].emit(kind, *operands)
+        inputs = operands if kind is rounded_exp else map(flushed, operands)
+        return flushed(operands[0].emit(kind, *inputs))
 
     return meaning
 
@@ -126,7 +165,7 @@ def _leaky(x: Lanes, slope: Lanes) -> Lanes:
     return (x > 0).pick(x, x * slope)
 
 
-_exp = _special(maths.exp, F64)
+_exp = _special(rounded_exp)
 FLUSHING = {"precision": ("ftz_true", "ftz_false")}
 COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "gt", "ge", "lt", "le")}
 
@@ -155,7 +194,7 @@ lanewise("vmula", "vvv", WIDE_INTS + FLOATS, lambda dst, a, b: _multiply_add(a, 
 lanewise("vmadd", "vvv", WIDE_INTS + FLOATS, _multiply_add)
 lanewise("vaxpy", "vvs", WIDE_INTS + FLOATS, lambda dst, a, k: _multiply_add(a, k, dst))
 lanewise("vexp", "v", IEEE, _exp, **FLUSHING)
-lanewise("vln", "v", IEEE, _special(maths.log, F64), **FLUSHING)
+lanewise("vln", "v", IEEE, _special(rounded_log), **FLUSHING)
 lanewise("vsqrt", "v", IEEE, _special(maths.sqrt), **FLUSHING)
 lanewise("vdiv", "vv", IEEE, _special(ops.div), precision=("ftz_true", "exact", "default"))
 lanewise("vexpdif", "vv", (F32,), lambda a, b: _exp(a - b))
@@ -321,8 +360,8 @@ def _extremes(greatest: bool, by_block: bool) -> Callable[..., Lanes]:
         lane = x.constant(t.unsigned, np.arange(t.lanes))
         while len(x) > 1:
             first, second = x[::2], x[1::2]
-            better = beats(second, first) if greatest else beats(first, second)
-            later = better | ((second != second) & (first == first))
+            holds = at_least(first, second) if greatest else at_least(second, first)
+            later = ~holds & (first == first)
             x, lane = later.pick(second, first), later.pick(lane[1::2], lane[::2])
         is_first = x.constant(BOOL.vector(t.lanes), np.arange(t.lanes) == 0)
         return is_first.pick(x, lane.placed(t.lanes, slice(1, 2)).view(t))

@@ -35,7 +35,7 @@ from kdsl.library.lanes import (
     Intrinsic,
     Intrinsics,
     Lanes,
-    beats,
+    at_least,
     bitwise,
     flushed,
     one_of,
@@ -185,8 +185,8 @@ arithmetic("mul", "vv", NUMBERS, operator.mul)  # of integers, the low half
 arithmetic("mulhi", "vv", INTS, _high_half)
 arithmetic("mac", "vvv", FLOATS, _multiply_add, "SW_NEG")
 arithmetic("mac_acc32", "vvff", HALVES, _into_pair, "SW_NEG")
-arithmetic("max", "vv", NUMBERS, lambda a, b: (beats(a, b) | (b != b)).pick(a, b))
-arithmetic("min", "vv", NUMBERS, lambda a, b: (beats(b, a) | (b != b)).pick(a, b))
+arithmetic("max", "vv", NUMBERS, lambda a, b: (at_least(a, b) | (b != b)).pick(a, b))
+arithmetic("min", "vv", NUMBERS, lambda a, b: (at_least(b, a) | (b != b)).pick(a, b))
 arithmetic("abs", "v", NUMBERS, abs)
 arithmetic("nearbyint", "v", FLOATS, _whole, *ROUNDINGS)
 arithmetic("ash", "vi", SIGNED, _scaled, "SW_RHU")

@@ -18,7 +18,7 @@ from kdsl.backend.machine.listing import Listing
 from kdsl.backend.machine.memory import Image, bounds
 from kdsl.backend.machine.operands import Address, Register
 from kdsl.backend.target import Span
-from kdsl.ir import maths, ops
+from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Op, Region, Value
 from kdsl.ir.opkind import require
 from kdsl.ir.types import BOOL, I32, Buffer, Type, type_of
@@ -30,8 +30,7 @@ Compute = Callable[[], Sequence[Any]]  # an instruction's results, as registers 
 
 
 _BROADCASTING = {ops.add: np.add, ops.sub: np.subtract, ops.mul: np.multiply, ops.lt: np.less}
-# Meanings take exp and log only in f64, on the way to a narrower type.
-_UFUNCS = _BROADCASTING | {ops.div: np.divide, maths.exp: np.exp, maths.log: np.log}
+_UFUNCS = _BROADCASTING | {ops.div: np.divide}
 
 
 def _shuffler(op: Op) -> Callable[..., Any]:
@@ -44,8 +43,8 @@ def _shuffler(op: Op) -> Callable[..., Any]:
     return methodcaller("take", pattern)
 
 
-def _numpy(op: Op) -> Callable[..., Any]:
-    """An op as a function of its operands."""
+def _numpy(op: Op) -> Callable[..., Any] | None:
+    """An op as a function of its operands, unless it is a method of the first, a `Port`."""
     if op.kind is ops.shuffle:
         return _shuffler(op)
     if op.kind is ops.select and op.result.type.lanes > 1:
@@ -56,8 +55,7 @@ def _numpy(op: Op) -> Callable[..., Any]:
         return _UFUNCS[op.kind]
     if op.kind.evaluate:
         return partial(op.kind.evaluate, op.result.type, **op.attrs)
-    name, attrs = op.kind.name, op.attrs  # an access, which is a method of its first operand
-    return lambda port, *operands: getattr(port, name)(*operands, **attrs)
+    return None
 
 
 @cache
@@ -78,7 +76,13 @@ def as_function(region: Region) -> Callable[..., tuple[Any, ...]]:
         users = {other.kind for other in region.ops if set(op.results) & set(other.args)}
         unsplat = op.kind is ops.splat and users and users <= _BROADCASTING.keys()
         scope[f"op{number}"] = np.asarray if unsplat else _numpy(op)
-        lines.append(f"    {names(op.results) or '_'} = op{number}({names(op.args)})")
+        call = f"op{number}({names(op.args)})"
+        if not scope[f"op{number}"]:
+            keywords = "".join(f", {key}={int(x)}" for key, x in op.attrs.items())
+            port, offset, *rest = (names([x]) for x in op.args)
+            offset = f"int({offset})" if op.args[1].type.lanes == 1 else offset
+            call = f"{port}.{op.kind}({', '.join([offset, *rest])}{keywords})"
+        lines.append(f"    {names(op.results) or '_'} = {call}")
     lines.append(f"    return [{names(region.results)}]")
     exec("\n".join(lines), scope)
     return scope["meaning"]
@@ -122,8 +126,8 @@ class Port:
         high = max(min(first + lanes, len(self.cells)), low)
         return slice(max(low, 0), max(high, 0)), slice(low - first, high - first)
 
-    def read(self, offset: Any, _: Any, lanes: int, align: int) -> Any:
-        first = int(offset) + self.origin
+    def read(self, offset: int, _: Any, lanes: int, align: int) -> Any:
+        first = offset + self.origin
         if 0 <= first <= len(self.cells) - lanes:
             return self.cells[first : first + lanes].copy() if lanes > 1 else self.cells[first]
         if align and not 0 <= first < len(self.cells):
@@ -132,8 +136,8 @@ class Port:
         x[inside] = self.cells[cells]
         return x if lanes > 1 else x[0]
 
-    def write(self, offset: Any, _: Any, x: Any, on: Any = True, align: int = 0) -> None:
-        first, lanes = int(offset) + self.origin, x.size
+    def write(self, offset: int, _: Any, x: Any, on: Any = True, align: int = 0) -> None:
+        first, lanes = offset + self.origin, x.size
         if 0 <= first <= len(self.cells) - lanes:
             np.copyto(self.cells[first : first + lanes], x, where=on)
             return
@@ -207,7 +211,11 @@ class LaneExecutor(Executor):
         port, offset = self.port(self, inst, address.symbol), np.int64(address.offset)
         base = self.reader(address.register or 0, I32)
         buffer = Buffer(type_of(port.cells))
-        return [(buffer, _always(port)), (I32, lambda: offset + base()), (I32, _always(0))]
+        return [
+            (buffer, _always(port)),
+            (I32, (lambda: base() + offset) if offset else base),
+            (I32, _always(0)),
+        ]
 
     def computer(self, inst: Inst) -> Compute:
         """What an instruction does, its scalar guard apart."""

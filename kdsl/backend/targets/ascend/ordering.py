@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,13 +29,22 @@ def ordered_by(barrier: str) -> list[tuple[str, str]]:
     return [(a, b) for a in earlier for b in later]
 
 
+@dataclass
+class _Seen:
+    """A summary of one kind of access to one array, which saves most looks at single bytes."""
+
+    low: int = 1 << 62
+    high: int = 0
+    latest: tuple[int, int, int] = 0, 0, 0  # its start, end and serial number
+
+
 class Ordering:
     """Remembers which access of each kind last touched each byte."""
 
     def __init__(self, size: int) -> None:
-        self.log: list[Inst | None] = [None]  # by an access's serial number
+        self.log: list[Any] = [None]  # by an access's serial number
         self.last = {kind: np.zeros(size, np.int32) for kind in KINDS}
-        self.spans: dict[tuple[str, str], list[int]] = {}  # of each kind in each array, for speed
+        self.seen: defaultdict[tuple[str, str], _Seen] = defaultdict(_Seen)
         self.barriers = {(a, b): 0 for a in KINDS for b in KINDS}  # the last serial before each
         self.depends = 0  # a bit for each load that the running instruction's operands came from
         self.found: dict[tuple[int, int, str], tuple[Inst, Inst, str]] = {}
@@ -43,17 +54,24 @@ class Ordering:
 
     def touch(self, port: OrderedPort, low: int, high: int, where: Any = None) -> None:
         """An access to the bytes from `low` to `high`, or to those of them at `where`."""
-        where = slice(low, high) if where is None else where
-        for kind, span in port.rivals:
-            if span[0] < high and low < span[1]:
-                serial = int(self.last[kind][where].max(initial=0))
+        whole = where is None
+        where = slice(low, high) if whole else where
+        for kind, seen in port.rivals:
+            if seen.low < high and low < seen.high:
+                start, end, serial = seen.latest
+                if not (whole and start < high and low < end):
+                    serial = int(self.last[kind][where].max())
                 follows = "LD" in kind and self.depends >> serial % _REMEMBERED_LOADS & 1
                 if serial > self.barriers[kind, port.kind] and not follows:
-                    self._report(self.log[serial], port, f"{kind}_{port.kind}")  # type: ignore[arg-type]
+                    self._report(self.log[serial], port, f"{kind}_{port.kind}")
+        serial, seen = len(self.log), port.seen
         self.log.append(port.inst)
-        serial, span = len(self.log) - 1, port.span
         self.last[port.kind][where] = serial
-        span[0], span[1] = min(span[0], low), max(span[1], high)
+        seen.latest = low, high if whole else 0, serial
+        if low < seen.low:
+            seen.low = low
+        if high > seen.high:
+            seen.high = high
         if port.loads:
             self.depends |= 1 << serial % _REMEMBERED_LOADS
 
@@ -77,64 +95,60 @@ class OrderedPort(Port):
         self.size, self.loads = self.cells.itemsize, bool(inst.writes())
         vector, group = not inst.spec.traits["scalar"], self.array.shares or symbol
         self.kind = access_kind(vector, not self.loads)
-        spans = {k: self.ordering.spans.setdefault((group, k), [1 << 62, 0]) for k in KINDS}
-        self.span = spans[self.kind]
+        self.seen = self.ordering.seen[group, self.kind]
         # Scalar accesses keep their order among themselves, and loads never clash.
         rivals = (k for k in KINDS if (vector or k[0] == "V") and not (self.loads and "LD" in k))
-        self.rivals = [(kind, spans[kind]) for kind in rivals]
+        self.rivals = [(kind, self.ordering.seen[group, kind]) for kind in rivals]
 
-    def start(self, offset: Any, align: int) -> int:
-        """The address of an access, which must be a multiple of `align`."""
-        address = self.address + (int(offset) + self.origin) * self.size
-        if align and address % align:
+    def start(self, offset: int, align: int) -> int:
+        """The first cell of an access, whose address must be a multiple of `align`."""
+        if align and (self.address + (offset + self.origin) * self.size) % align:
             raise self.machine.fault(
                 self.inst,
                 f"element {offset} of `{self.symbol}` is not aligned to {align} bytes; start at a "
                 f"multiple of {max(align // self.size, 1)} elements",
             )
-        return address
+        return offset + self.origin
 
     def touch(self, first: int, lanes: int, on: Any = True) -> None:
-        low, high = max(first, 0), min(first + lanes, len(self.cells))
-        if on is not True and np.count_nonzero(on) < lanes:
+        low, high, size = first, first + lanes, self.size
+        if low < 0 or high > len(self.cells):
+            low, high = max(low, 0), min(high, len(self.cells))
+        if on is not True and b"\0" in on.tobytes():
             self.touch_each(low + np.flatnonzero(on[low - first : max(high - first, 0)]))
         elif low < high:
-            self.ordering.touch(
-                self, self.address + low * self.size, self.address + high * self.size
-            )
+            self.ordering.touch(self, self.address + low * size, self.address + high * size)
 
     def touch_each(self, cells: np.ndarray) -> None:
         if len(cells):
             where = (self.address + cells[:, None] * self.size + np.arange(self.size)).ravel()
             self.ordering.touch(self, int(where.min()), int(where.max()) + 1, where)
 
-    def read(self, offset: Any, _: Any, lanes: int, align: int) -> Any:
-        x = super().read(offset, _, lanes, align)
-        self.start(offset, align)
+    def read(self, offset: int, _: Any, lanes: int, align: int) -> Any:
+        x, first = Port.read(self, offset, _, lanes, align), self.start(offset, align)
         if self.loads:  # a store of part of an element reads the rest
-            self.touch(int(offset) + self.origin, lanes)
+            self.touch(first, lanes)
         return x
 
-    def write(self, offset: Any, _: Any, x: Any, on: Any = True, align: int = 0) -> None:
-        self.start(offset, align)
-        super().write(offset, _, x, on, align)
-        self.touch(int(offset) + self.origin, x.size, on)
+    def write(self, offset: int, _: Any, x: Any, on: Any = True, align: int = 0) -> None:
+        first = self.start(offset, align)
+        Port.write(self, offset, _, x, on, align)
+        self.touch(first, x.size, on)
 
-    def chosen(self, offset: Any, index: Any, on: Any) -> np.ndarray:
+    def chosen(self, offset: int, index: Any, on: Any) -> np.ndarray:
         """The cells of a gather's or a scatter's active lanes."""
-        self.start(offset, BLOCK)
-        cells = (index if on is None else index[on]).astype(np.int64) + (int(offset) + self.origin)
+        cells = (index if on is None else index[on]).astype(np.int64) + self.start(offset, BLOCK)
         if len(outside := cells[(cells < 0) | (cells >= len(self.cells))]):
             raise self.outside(outside.max())
         self.touch_each(cells)
         return cells
 
-    def gather(self, offset: Any, _: Any, index: Any, on: Any = None) -> Any:
+    def gather(self, offset: int, _: Any, index: Any, on: Any = None) -> Any:
         x = np.zeros(len(index), self.cells.dtype)
         x[... if on is None else on] = self.cells[self.chosen(offset, index, on)]
         return x
 
-    def scatter(self, offset: Any, _: Any, index: Any, x: Any, on: Any = None) -> None:
+    def scatter(self, offset: int, _: Any, index: Any, x: Any, on: Any = None) -> None:
         self.cells[self.chosen(offset, index, on)] = x if on is None else x[on]
 
     def on_blocks(self, offsets: Any) -> None:
