@@ -54,15 +54,16 @@ class Ordering:
 
     def touch(self, port: OrderedPort, low: int, high: int, where: Any = None) -> None:
         """An access to the bytes from `low` to `high`, or to those of them at `where`."""
-        whole = where is None
+        whole, followed = where is None, 0
         where = slice(low, high) if whole else where
         for kind, seen in port.rivals:
             if seen.low < high and low < seen.high:
                 start, end, serial = seen.latest
                 if not (whole and start < high and low < end):
                     serial = int(self.last[kind][where].max())
-                follows = "LD" in kind and self.depends >> serial % _REMEMBERED_LOADS & 1
-                if serial > self.barriers[kind, port.kind] and not follows:
+                if "LD" in kind and self.depends >> serial % _REMEMBERED_LOADS & 1:
+                    followed = serial  # and so too any store that this load had to follow
+                elif serial > max(self.barriers[kind, port.kind], followed):
                     self._report(self.log[serial], port, f"{kind}_{port.kind}")
         serial, seen = len(self.log), port.seen
         self.log.append(port.inst)
