@@ -15,7 +15,10 @@ from kdsl.runtime.run import Record, flatten
 from kdsl.runtime.snapshot import snapshot
 from kdsl.runtime.specialise import Specialisation, compiling
 
-ALTERNATIVES_TRIED = 12  # of each origin: each costs a compilation and a run
+MOST_TRIED = 12
+# An alternative costs a compilation and a run, so a long listing or run gets fewer of them.
+# Compiling a line of listing takes about as long as executing this many cycles.
+_LINE_COST, _BUDGET = 30, 400_000
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,12 @@ class Advice:
     line: int
     text: str
     cycles_saved: int
+
+
+def allowance(record: Record) -> int:
+    """How many splits are tried, and how many of the target's own alternatives."""
+    cost = _LINE_COST * record.compiled.listing.count("\n") + record.execution.cycles
+    return max(2, min(MOST_TRIED, _BUDGET // (cost + 1)))
 
 
 def find(record: Record) -> list[Advice]:
@@ -33,18 +42,18 @@ def find(record: Record) -> list[Advice]:
     own = record.compiled.target.alternatives(origin.traced.function, record.execution)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the kernel's own compilation gave them already
-        alternatives = chain(_splits(record, origin), islice(own, ALTERNATIVES_TRIED))
+        count = allowance(record)
+        alternatives = chain(islice(_splits(record, origin), count), islice(own, count))
         tried = [_try(record, origin, alternative) for alternative in alternatives]
     return sorted(filter(None, tried), key=lambda advice: -advice.cycles_saved)
 
 
 def _splits(record: Record, origin: Specialisation) -> Iterator[Alternative]:
-    """Each of the costliest lines that the compiler fused, with its product rounded apart."""
+    """Each fused line, the costliest first, with its product rounded apart."""
     if not all(binding.holds() for binding in origin.traced.globals_read):
         return  # tracing it now would give another kernel than the one that ran
     lines, fused = record.execution.lines, fused_lines(origin.traced.function)
-    costliest = sorted((n for n in fused if n in lines), key=lambda n: -lines[n].cycles)
-    for line in costliest[:ALTERNATIVES_TRIED]:
+    for line in sorted((n for n in fused if n in lines), key=lambda n: -lines[n].cycles):
         function = origin.source.trace(origin.signature, origin.outputs, frozenset([line])).function
         text = "give the product a statement of its own, so that it is rounded before it is added"
         yield Alternative(line, text, function=function)
@@ -57,9 +66,12 @@ def _try(record: Record, origin: Specialisation, alternative: Alternative) -> Ad
     try:
         with compiling:
             compiled = target.compile(function, origin.source.settings.for_back_end(), leaves)
+    except (CompileError, MachineError):
+        return None  # it does not fit the machine
+    try:
         execution = compiled.execute(leaves)
-    except (CompileError, MachineError, IndexError, ValueError, AssertionError):
-        return None  # it does not fit the machine, or its other bits led to a fault
+    except Exception:
+        return None  # its other bits led to a fault, of whatever class the kernel raises
     saved = record.execution.cycles - execution.cycles
     if saved <= 0:
         return None

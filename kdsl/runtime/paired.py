@@ -14,11 +14,14 @@ from kdsl.backend.passes.expand import expansion_of
 from kdsl.backend.target import Capabilities
 from kdsl.backend.targets.reference import INTERPRETER
 from kdsl.ir import ops
+from kdsl.ir.builder import Builder
 from kdsl.ir.errors import CompileError
 from kdsl.ir.interpret import Interpreter
 from kdsl.ir.memory import Memory
-from kdsl.ir.nodes import Const, Function, Op, Region
+from kdsl.ir.nodes import Const, Function, Op, Region, Value
+from kdsl.ir.opkind import Effect
 from kdsl.ir.types import FloatFormat, Type
+from kdsl.library.lanes import flusher
 from kdsl.runtime import reals
 from kdsl.runtime.reals import Real
 from kdsl.runtime.specialise import compiling
@@ -37,14 +40,43 @@ class Inexact(NamedTuple):
     exact: Any  # a Real; for a vector, an array of them, with None in the lanes that are exact
 
 
+class _Event(NamedTuple):
+    kind: str
+    result: float
+    lane: int
+    lanes: int
+
+    def shows_in(self, vector: np.ndarray) -> bool:
+        candidates = vector[self.lane : self.lane + 1] if len(vector) == self.lanes else vector
+        return any(repr(float(x)) == repr(self.result) for x in candidates)
+
+
 class OutOfSteps(Exception):
     pass
 
 
-class _Counting(Interpreter):
+class Faulted(Exception):
+    """The kernel raised in its replay, though not in its run."""
+
+
+class _Rounder(Interpreter):
+    """Computes as a machine does, and counts the work."""
+
     def __init__(self) -> None:
         super().__init__()
         self.steps = 0
+        self.flushes = INTERPRETER.flushes
+
+    def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        if op.kind.effect is Effect.FAULTS:
+            try:
+                return super().evaluate(op, operands)
+            except Exception as fault:
+                raise Faulted(fault) from None
+        if not self.flushes(op):
+            return super().evaluate(op, operands)
+        results = super().evaluate(op, list(map(_flushed, op.args, operands)))
+        return list(map(_flushed, op.results, results))
 
     def run(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
         self.steps += len(region.ops)
@@ -59,8 +91,11 @@ class PairedInterpreter(Interpreter):
         self.function, self.machine, self.limit = function, machine, steps
         loops = (op for op in function.body.ops if op.kind is ops.for_ and not op.results)
         self.implicit_loop = next(loops, None) if function.interface.elementwise else None
-        self.rounder = _Counting()  # runs the machine's own routines, and counts all work
+        self.rounder = _Rounder()
         self.routines: dict[Op, Region | None] = {}
+        self.definitions: dict[Op, Region] = {}
+        self.spelt_out: set[Op] = set()  # the ops of those
+        self.held: list[_Event] | None = None  # events inside an intrinsic
         self.stored: dict[int, Inexact] = {}  # by address, so that overlapping arguments agree
         self.written: defaultdict[Memory, set[int]] = defaultdict(set)
         self.events: defaultdict[int, Counter[str]] = defaultdict(Counter)
@@ -86,25 +121,66 @@ class PairedInterpreter(Interpreter):
         return []
 
     def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        if op.kind.define and not op.kind.evaluate and not op.kind.exact:
+            return self._intrinsic(op, operands)
         rounded = [x.rounded if type(x) is Inexact else x for x in operands]
         if op not in self.routines:
             self.routines[op] = self._routine(op)
         routine = self.routines[op]
-        results = self.rounder.run(routine, rounded) if routine else super().evaluate(op, rounded)
+        self.rounder.flushes = (INTERPRETER if op in self.spelt_out else self.machine).flushes
+        results = (
+            self.rounder.run(routine, rounded) if routine else self.rounder.evaluate(op, rounded)
+        )
         if op.kind is ops.store or op.kind is ops.compress_store:
             self._store(op, *operands)
         elif op.results and _is_float(op.results[0].type):
             return [self._paired(op, operands, results[0]), *results[1:]]
-        elif Inexact in map(type, operands):
-            self._decided(op, operands)
+        elif Inexact in map(type, operands) or self.rounder.flushes(op):
+            self._decided(op, operands, results[0] if results else None)
         return results
+
+    def _intrinsic(self, op: Op, operands: list[Any]) -> list[Any]:
+        """It computes even the lanes that its mask drops, so only events that show are counted."""
+        outer, self.held = self.held, []
+        results = self.run(self._definition(op), operands)
+        held, self.held = self.held, outer
+        if held:
+            pairs = zip(op.results, results, strict=True)
+            floats = [np.ravel(self.plain(x)) for result, x in pairs if _is_float(result.type)]
+            for event in held:
+                if not floats or any(map(event.shows_in, floats)):
+                    self._count(op, event)
+        return results
+
+    def _count(self, op: Op, event: _Event) -> None:
+        if self.held is None:
+            self.events[op.at.outermost.line][event.kind] += 1
+        else:
+            self.held.append(event)
+
+    def _definition(self, intrinsic: Op) -> Region:
+        """An intrinsic's meaning in plain ops, which already spell out its machine's arithmetic."""
+        if intrinsic not in self.definitions:
+            assert intrinsic.kind.define
+            b = Builder(intrinsic.at)
+            with b.region(*(x.type for x in intrinsic.args)) as region:
+                pairs = zip(intrinsic.args, region.params, strict=True)
+                args = (x if isinstance(x, Const) else param for x, param in pairs)
+                region.results = tuple(intrinsic.kind.define(b, *args, **intrinsic.attrs))
+            self.definitions[intrinsic] = region
+            self.spelt_out.update(region.walk())
+        return self.definitions[intrinsic]
 
     def _routine(self, op: Op) -> Region | None:
         """How the machine computes a float op that it lacks. Integers are the same everywhere."""
         types = [x.type for x in (*op.args, *op.results) if isinstance(x.type, Type)]
         is_arithmetic = op.kind.lanewise and op.kind not in _MOVES and any(map(_is_float, types))
         with compiling:
-            if is_arithmetic and all(t.strong.element in self.machine.types for t in types):
+            if (
+                is_arithmetic
+                and op not in self.spelt_out
+                and all(t.strong.element in self.machine.types for t in types)
+            ):
                 try:
                     return expansion_of(op, self.machine)
                 except CompileError:
@@ -127,19 +203,24 @@ class PairedInterpreter(Interpreter):
             exact = self._arithmetic(op, operands, result)
         elif kind.exact and kind.lanewise:
             self.rounder.steps += lanes
-            rows = zip(zip(*map(_lanes, operands), strict=True), result, strict=True)
+            rows = zip(zip(*map(_lanes, operands), strict=True), result, range(lanes), strict=True)
             exact = np.array([self._arithmetic(op, *row) for row in rows], object)
         elif kind not in (*_READS_BITS, ops.lookup) or Inexact in map(type, operands):
             self.opaque.add((op.at.outermost.line, kind.name))
-        return result if exact is None else Inexact(result, exact)
+        is_exact = (
+            all(x is None for x in exact) if lanes > 1 and exact is not None else exact is None
+        )
+        return result if is_exact else Inexact(result, exact)
 
-    def _arithmetic(self, op: Op, operands: Sequence[Any], result: Any) -> Real | None:
+    def _arithmetic(
+        self, op: Op, operands: Sequence[Any], result: Any, lane: int = 0
+    ) -> Real | None:
         """One lane's real result, or None if the rounded one stands for it."""
         self.rounder.steps += 3  # real arithmetic is the slow part
         format, value = op.results[0].type.format, float(result)
         if not _normal(value, format) or any(map(_is_subnormal, op.args, operands)):
             if event := _event(op, [self.plain(x) for x in operands], value, format):
-                self.events[op.at.outermost.line][event] += 1
+                self._count(op, _Event(event, value, lane, op.results[0].type.lanes))
         is_inexact = Inexact in map(type, operands)
         if op.kind is ops.convert and not is_inexact and self._is_given(op):
             return None
@@ -147,6 +228,8 @@ class PairedInterpreter(Interpreter):
         if exact is None:
             has_meaning = is_inexact and all(reals.mp.isfinite(_real(x)) for x in operands)
             return reals.mp.nan if has_meaning and math.isfinite(value) else None
+        if op.attrs.get("saturate"):  # which is part of the formula
+            exact = reals.mp.mpf(max(-format.largest, min(exact, format.largest)))
         return None if exact == reals.real(result) else exact
 
     def _is_given(self, conversion: Op) -> bool:
@@ -155,14 +238,14 @@ class PairedInterpreter(Interpreter):
         given = isinstance(source, Const) or source in self.function.body.params
         return source.type.weak and (source.type.is_float or given)
 
-    def _decided(self, op: Op, operands: list[Any]) -> None:
+    def _decided(self, op: Op, operands: list[Any], result: Any) -> None:
         """An op has made something other than a float from an inexact one."""
         line = op.at.outermost.line
         if op.kind in _READS_BITS:
             self.opaque.add((line, op.kind.name))
         elif op.kind in ops.COMPARISONS and (compare := op.kind.exact):
-            for pair in zip(*map(_lanes, operands), strict=True):
-                if compare(None, *map(_real, pair)) != compare(None, *map(self.plain, pair)):
+            for *pair, answer in zip(*map(_lanes, [*operands, result]), strict=True):
+                if compare(None, *map(_real, pair)) != answer:
                     self.events[line]["comparison"] += 1
 
     def _load(self, op: Op, result: Any, memory: Memory, offset: Any, mask: Any = True) -> Any:
@@ -191,6 +274,10 @@ class PairedInterpreter(Interpreter):
 
 def _is_float(type: Any) -> bool:
     return isinstance(type, Type) and type.is_float
+
+
+def _flushed(x: Value, value: Any) -> Any:
+    return flusher(x.type.element)(value) if _is_float(x.type) else value
 
 
 def _real(value: Any, kind: Any = None) -> Real:

@@ -125,7 +125,9 @@ def _call_of_listing(
     by_name = leaves({name: value for name, value in keywords.items() if name in stems})
     in_order = list(leaves({f"#{i + 1}": value for i, value in enumerate(args)}).values())
     values = dict(zip(names, in_order, strict=False)) | by_name
-    if len(in_order) + len(by_name) != len(names) or values.keys() != set(names):
+    is_repeated = len(values) < len(in_order) + len(by_name)
+    values = {p.name: p.default for p in interface.parameters if p.default is not None} | values
+    if is_repeated or values.keys() != set(names):
         raise TypeError(
             f"the listing takes {len(names)} arrays and numbers ({', '.join(names)}), "
             f"and was given {len(in_order) + len(by_name)}"

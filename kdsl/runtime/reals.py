@@ -39,8 +39,8 @@ def evaluate(kind: OpKind, operands: Sequence[Real]) -> Real | None:
         return None
     if not isinstance(result, mp.mpf) or result != result:
         return None
-    if abs(result.exp) > _EXPONENT_LIMIT and result.man:
-        return mp.sign(result) * mp.inf if result.exp > 0 else mp.zero
+    if result and mp.isfinite(result) and abs(size := mp.mag(result)) > _EXPONENT_LIMIT:
+        return mp.sign(result) * mp.inf if size > 0 else mp.zero
     return result
 
 

@@ -13,7 +13,7 @@ from kdsl.ir.memory import Memory
 from kdsl.ir.nodes import Function
 from kdsl.ir.types import Type, type_of
 from kdsl.runtime import reals
-from kdsl.runtime.paired import Inexact, OutOfSteps, PairedInterpreter
+from kdsl.runtime.paired import Faulted, Inexact, OutOfSteps, PairedInterpreter
 from kdsl.runtime.run import Record, flatten
 from kdsl.runtime.snapshot import BYTES_KEPT, snapshot
 from kdsl.runtime.ulp import ulp
@@ -59,6 +59,8 @@ def measure(record: Record, steps: int = STEPS) -> Rounding:
         return Rounding(fused, notes=[note])
     replay = _Replay(function, record, steps)
     outputs = dict(replay.outputs(record.after))
+    in_intrinsics = (op for op in replay.interpreter.spelt_out if op.kind is ops.fma)
+    fused = sorted({*fused, *(op.at.outermost.line for op in in_intrinsics)})
     events = dict(sorted(replay.interpreter.events.items()))
     return Rounding(fused, outputs, events, replay.results is not None, list(replay.notes()))
 
@@ -70,13 +72,13 @@ class _Replay:
         self.function, self.steps = function, steps
         self.interpreter = PairedInterpreter(function, record.compiled.target.capabilities, steps)
         self.results: list[Any] | None = None
-        self.stopped_by: BaseException | None = None
+        self.stopped_by: Faulted | None = None
         self.unlike: list[str] = []  # outputs for which the replay and the run differ
         try:
             self.results = self.interpreter.call(function, snapshot(record.before or ()) or ())
         except OutOfSteps:
             pass
-        except (IndexError, ValueError, AssertionError) as fault:
+        except Faulted as fault:
             self.stopped_by = fault
 
     def outputs(self, after: Sequence[Any]) -> Iterator[tuple[str, Output]]:

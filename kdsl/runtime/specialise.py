@@ -4,7 +4,7 @@ import os
 import threading
 import types
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any, Literal
@@ -14,8 +14,9 @@ import numpy as np
 from kdsl.backend.target import Compiled, Options, Target
 from kdsl.backend.targets import target as make_target
 from kdsl.frontend import Traced, trace
+from kdsl.ir.interface import Parameter
 from kdsl.ir.nodes import Function
-from kdsl.ir.types import ArrayType
+from kdsl.ir.types import ArrayType, Type
 from kdsl.runtime.arguments import Parameters, Signature
 from kdsl.runtime.call import Call, ElementwiseCall
 
@@ -87,7 +88,7 @@ class Source:
         split: frozenset[int] = frozenset(),
     ) -> Traced:
         with compiling:
-            return trace(
+            traced = trace(
                 self.function,
                 signature,
                 fuse=self.settings.fuse,
@@ -96,6 +97,18 @@ class Source:
                 outputs=outputs,
                 split=split,
             )
+        if self.function.__defaults__ or self.function.__kwdefaults__:
+            interface = traced.function.interface
+            parameters = tuple(map(self._with_default, interface.parameters))
+            traced.function.interface = replace(interface, parameters=parameters)
+        return traced
+
+    def _with_default(self, parameter: Parameter) -> Parameter:
+        """A listing records it, so that it can be called as the kernel was."""
+        default = self.parameters.defaults.get(parameter.name)
+        default = default.item() if isinstance(default, np.generic) else default
+        is_number = isinstance(parameter.type, Type) and isinstance(default, int | float)
+        return replace(parameter, default=default) if is_number else parameter
 
 
 @dataclass(eq=False)

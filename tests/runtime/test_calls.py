@@ -295,6 +295,14 @@ def test_an_assembled_listing_takes_the_kernels_arguments():
     assert caught.value.lineno == 2
 
 
+def test_a_listing_remembers_defaults():
+    scale = kdsl.elementwise(lambda x, k=2.0, offset=1.0: x * k + offset)
+    x = np.ones(4, np.float32)
+    program = kdsl.assemble(scale.compile(x, target="pe").listing)
+    assert program.run(x).value.tolist() == [3] * 4
+    assert program.run(x, offset=5.0).value.tolist() == [7] * 4
+
+
 def test_benchmark_warms_up_then_repeats(monkeypatch):
     from kdsl.runtime import benchmark
 

@@ -48,7 +48,7 @@ def test_the_page_stands_alone_and_keeps_source_as_text(run):
     assert "fmach" in fragment and "planted" in fragment and "<b id=" not in fragment
     assert not re.search(r"\b(src|href)=|url\(|@import", fragment)
     assert (
-        re.findall(r"<h2>(\w+)", fragment)[:5] == "Source Listing Timeline Rounding Advice".split()
+        re.findall(r"<h2>(\w+)", fragment)[:5] == "Source Advice Listing Timeline Rounding".split()
     )
     assert f"{run.advice[0].cycles_saved:,}" in fragment
 

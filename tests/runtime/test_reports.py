@@ -8,6 +8,7 @@ import pytest
 from oracle import line_of, nearest
 
 import kdsl
+from kdsl.ir import maths
 from kdsl.runtime import rounding, snapshot
 
 
@@ -128,16 +129,30 @@ def test_events_by_line():
     }
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_every_maths_function_at_the_edges(dtype):
+    names = [name for name, kind in vars(maths).items() if getattr(kind, "exact", None)]
+    kinds = [getattr(maths, name) for name in names if name != "ldexp"]
+    binary = (maths.pow_, maths.atan2, maths.hypot, maths.fmod, maths.copysign)
+    apply = kdsl.elementwise(lambda f, x, y: f(x, y) if f in binary else f(x), target="reference")
+    edges = np.array([0, -0.0, 1, -1, -2.5, np.finfo(dtype).max, np.inf, -np.inf, np.nan], dtype)
+    for kind in kinds:
+        x, y = np.meshgrid(edges, edges) if kind in binary else (edges, 0)
+        report = apply.run(kind, x, y).rounding
+        assert report.complete and report.outputs["return"].max_ulp <= 1, kind
+
+
 def test_an_overflow_on_the_way_is_an_error_in_the_result():
     run = kdsl.elementwise(lambda x: x * x / x).run(np.array([300, 2], np.float16))
     assert_measures(run.rounding.outputs["return"], run.value, [300, 2])
 
 
-def test_a_machines_flush_is_an_event():
+@pytest.mark.parametrize("target", ["wormhole", "tpc"])
+def test_a_machines_flush_is_an_event(target):
     halve = kdsl.elementwise(lambda x: x * 0.5)
     x = np.array([2.0**-126, 1], np.float32)
     assert halve.run(x).rounding.events == {}
-    report = halve.run(x, target="wormhole").rounding
+    report = halve.run(x, target=target).rounding
     assert list(report.events.values()) == [{"flush": 1}]
     assert report.outputs["return"].exact == 1
 
@@ -157,6 +172,26 @@ def test_intrinsics_on_whole_vectors(rng):
     output = by_hand.run(a, b, c, target="ascend").rounding.outputs["c"]
     assert_measures(output, c, want)
     assert output.exact < 64
+
+
+def test_lanes_that_a_mask_drops_have_no_events():
+    from kdsl import simd
+
+    @kdsl.kernel
+    def invert(a, out):
+        mask = simd.pset(32, "PAT_H")
+        simd.vsts(out[0], simd.vdiv(simd.vld(a[0]), simd.vld(a[0]), mask))
+
+    a = (np.arange(64, dtype=np.float32) < 30).astype(np.float32)
+    events = invert.run(a, a.copy(), target="ascend").rounding.events
+    assert events == {line_of(invert, "vdiv"): {"nan": 2}}
+
+
+def test_saturation_is_an_event_and_part_of_the_formula():
+    narrow = kdsl.elementwise(lambda x: kdsl.cast(x, kdsl.float8_e4m3fn, saturate=True))
+    report = narrow.run(np.array([1e6, -500, 3.1], np.float32)).rounding
+    assert list(report.events.values()) == [{"overflow": 2}]
+    assert report.outputs["return"].exact == 3
 
 
 def test_a_long_run_is_covered_in_part_and_says_so(monkeypatch):

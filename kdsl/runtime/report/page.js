@@ -24,6 +24,9 @@ for (const report of document.querySelectorAll(".kdsl:not([data-linked])")) {
     }
   };
 
+  const costliest = report.querySelector("[data-costliest]");
+  if (costliest) light(costliest.dataset.line, null);
+
   report.addEventListener("mousemove", (event) => {
     const part = event.target.closest("[data-line]");
     if (part && part.dataset.line !== current) light(part.dataset.line, part);

@@ -46,9 +46,9 @@ def of_run(view: View) -> str:
         view.title,
         figures,
         [
-            _side_by_side(source, listing),
+            _side_by_side(source + _advice(view), listing),
             _timeline(view),
-            _side_by_side(_rounding(view), _advice(view) + _stalls(view) + _loops(view)),
+            _side_by_side(_rounding(view), _stalls(view) + _loops(view)),
             _section("Notes", _paragraphs((None, note) for note in view.notes)),
             _section("Printed", printed),
         ],
@@ -57,7 +57,7 @@ def of_run(view: View) -> str:
 
 def of_sweep(sweep: "Accuracy") -> str:
     figures = {
-        f"inputs, {'all there are' if sweep.exhaustive else 'a sample'}": f"{sweep.count:,}",
+        f"inputs, {'none skipped' if sweep.exhaustive else 'a sample'}": f"{sweep.count:,}",
         f"largest error, at {sweep.worst!s}": f"{sweep.max_ulp:.3f} ulp",
         "misrounded": f"{sweep.misrounded:,}",
         "special values wrong": f"{sweep.special_mismatches:,}",
@@ -129,6 +129,7 @@ def _source(view: View) -> Iterator[tuple[str, int]]:
         if share := view.per_element(cost.cycles):
             stalls = f"; stalls: {causes(cost.stalls)}" if any(cost.stalls.values()) else ""
             tip = f' title="{share} cycles an element{escape(stalls)}"'
+        tip += " data-costliest" * (0 < largest == cost.cycles)
         row = f'<i class="number">{number}</i>{figures}<span>{escape(text)}</span>'
         yield f'<div class="row"{_link(number)}{tip}>{row}</div>', len(text) + 28
 

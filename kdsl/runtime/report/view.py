@@ -5,13 +5,14 @@ import linecache
 import textwrap
 from collections import Counter
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from kdsl.backend.machine.tokens import LISTING
 from kdsl.backend.target import Line, Loop, Target
 from kdsl.frontend.source import source_of
 from kdsl.ir.types import Type, named
-from kdsl.runtime import rounding
+from kdsl.runtime import advice, rounding
 from kdsl.runtime.rounding import Output, Rounding
 from kdsl.runtime.run import Run
 
@@ -35,9 +36,16 @@ class View:
     def __init__(self, run: Run) -> None:
         self.run, self.record = run, run._record
         self.compiled = self.record.compiled
-        self.notes = self.record.execution.notes
         self.title = f"{self.compiled.interface.name} on {spelt(self.compiled.target)}"
         self.stalls = sum((Counter(line.stalls) for line in run.lines.values()), Counter[str]())
+
+    @property
+    def notes(self) -> list[str]:
+        notes = list(self.record.execution.notes)
+        if self.run.lines and self.record.origin:
+            if (tried := advice.allowance(self.record)) < advice.MOST_TRIED:
+                notes.append(f"The run is long, so advice tried at most {2 * tried} alternatives.")
+        return notes
 
     def per_element(self, cycles: int) -> str:
         """Cycles for each element of the largest array."""
@@ -93,12 +101,17 @@ class View:
         """What the rounding report says besides its outputs, each with its line if it has one."""
         found: list[tuple[int | None, str]] = []
         if fused := self.rounding.fused:
-            lines = f"line{'s' * (len(fused) > 1)} {', '.join(map(str, fused))}"
+            lines = f"line{'s' * (len(fused) > 1)} {_ranges(fused)}"
             found.append((None, f"a multiply-add rounds once on {lines}"))
         for line, events in self.rounding.events.items():
             counts = (f"{count(n, 'operation')} {EVENTS[kind]}" for kind, n in events.items())
             found.append((line, f"line {line}: {', '.join(counts)}"))
         return found + [(None, note) for note in self.rounding.notes]
+
+
+def _ranges(numbers: list[int]) -> str:
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda x: x[1] - x[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def spelt(target: Target) -> str:
