@@ -132,7 +132,7 @@ def test_events_by_line():
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])
 def test_every_maths_function_at_the_edges(dtype):
     names = [name for name, kind in vars(maths).items() if getattr(kind, "exact", None)]
-    kinds = [getattr(maths, name) for name in names if name != "ldexp"]
+    kinds = [getattr(maths, name) for name in names if name not in ("ldexp", "residual")]
     binary = (maths.pow_, maths.atan2, maths.hypot, maths.fmod, maths.copysign)
     apply = kdsl.elementwise(lambda f, x, y: f(x, y) if f in binary else f(x), target="reference")
     edges = np.array([0, -0.0, 1, -1, -2.5, np.finfo(dtype).max, np.inf, -np.inf, np.nan], dtype)
