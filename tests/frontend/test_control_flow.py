@@ -205,7 +205,7 @@ def comprehensions(a, k):
 
 @program
 def boolean_operators_give_operands(a, k):
-    return k or 7, k and len(a), not k, 0 < k <= len(a) != 5, (k > 1) + (k > 2), ~(k > 1)
+    return k or 7, k and len(a), not k, 0 < k <= len(a) != 5, (k > 1) + (k > 2), -(k > 1)
 
 
 @program
