@@ -4,10 +4,12 @@ Every function takes and returns uint32 arrays that broadcast together. The inst
 the `kdsl.sfpu` ops both get their meaning from here.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-Words = NDArray[np.uint32]
+Words = NDArray[Any]  # of uint32; NumPy's stubs would widen every shift and mask
 
 SIGN = np.uint32(0x8000_0000)
 MAGNITUDE = np.uint32(0x7FFF_FFFF)

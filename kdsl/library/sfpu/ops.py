@@ -25,7 +25,8 @@ def _op(
         words = meaning(*(np.atleast_1d(x).view(np.uint32) for x in values), **attrs)
         return words.view(result.dtype).reshape(shape)[()]
 
-    return OpKind(f"sfpu.{name}", rule, evaluate, **({"alike": NONE} | more))
+    more.setdefault("alike", NONE)
+    return OpKind(f"sfpu.{name}", rule, evaluate, **more)
 
 
 def _lookup(x: Any, *table: Any, form: str, keep_sign: bool) -> Any:

@@ -85,7 +85,7 @@ def _commutes(step: Step) -> bool:
 def make_ties(nodes: list[Node]) -> None:
     """Write out the copies that two-address instructions need, for the allocator to remove."""
 
-    def copy(to: Any, source: Any, at: Position | None) -> Node:
+    def copy(to: Any, source: Any, at: Position) -> Node:
         # The allocator may turn a copy into a store, which L12-L14 cannot feed.
         return Step(isa.sfpmov, [to, source, 0], at) if source in L[12:] else Copy(to, source, at)
 
@@ -176,7 +176,7 @@ def loads(literal: Literal) -> list[tuple[int, Any]]:
     return [(0, upper), (10, lower)]
 
 
-def load(register: AnyRegister, literal: Literal, at: Position | None) -> list[Node]:
+def load(register: AnyRegister, literal: Literal, at: Position) -> list[Node]:
     return [
         Step(isa.sfploadi, [register, mod, imm], at, tied=int(mod == 10))
         for mod, imm in loads(literal)
@@ -242,7 +242,7 @@ def place_literals(nodes: list[Node], homes: Mapping[Literal, AnyRegister]) -> N
                 step = _named_by_convention(step)
             moved = step.args[1] if step.spec is isa.sfpmov and not step.args[2] else None
             if isinstance(moved, Literal) and moved not in homes:
-                placed += load(step.args[0], moved, step.at)  # type: ignore[arg-type]
+                placed += load(step.args[0], moved, step.at)
                 continue
             found: dict[Any, Any] = {}
             for x in (*step.args, *step.olds):

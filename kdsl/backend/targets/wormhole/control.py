@@ -144,7 +144,7 @@ class Control(Values):
             return self.make(isa.sfpshft, 0, -31, 1, old=self.source(x.args[0]))
         if x.kind is ops.xor or (x.kind not in TESTS and all(map(self.held, x.args))):
             first, second, *_ = *map(self.source, x.args), Literal(1)
-            return self.make(BITWISE.get(x.kind, isa.sfpxor), second, old=first)
+            return self.make(BITWISE[ops.xor if x.kind is ops.not_ else x.kind], second, old=first)
         wanted = price(x, True) <= price(x, False)
         result = Virtual(isa.GENERAL)
         self.move(result, Literal(int(not wanted)))
@@ -328,7 +328,7 @@ class Control(Values):
         test, body = op.regions
         registers = self.carry(test.params, op.args)
         used = [self.uses[x] > 0 for x in op.results]
-        kept, following = (list(compress(xs, used)) for xs in (registers, body.results))
+        kept, following = list(compress(registers, used)), list(compress(body.results, used))
         idle = op.attrs.get("idle", 0)
         # The last trip is a copy of its own if that lets it leave out what only the next needs.
         innermost = not any(inner.kind in ops.LOOPS for inner in inside(op))
@@ -354,10 +354,11 @@ class Control(Values):
         def go_on(values: Sequence[Value], trips: int) -> None:
             """Aside: make the trips that were left out, and see that every lane has finished."""
             self.operands.update(zip(test.params, list(map(self.source, values)), strict=True))
-            if trips:
-                trip(lambda: (self.region(body), go_on(body.results, trips - 1)))
-            else:
-                trip(lambda: self.broken_promise(op))
+            trip(lambda: once_more(trips) if trips else self.broken_promise(op))
+
+        def once_more(trips: int) -> None:
+            self.region(body)
+            go_on(body.results, trips - 1)
 
         with self.scope():
             if bound - idle - peeled > 0:

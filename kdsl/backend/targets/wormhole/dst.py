@@ -83,6 +83,7 @@ def store(unit: Unit, address: int, mode: int, x: Words, lanes: Lanes = None) ->
     if mode in (CONFIGURED, FP32, BFLOAT16):  # as the vendor's simulator does, for FP32
         x = np.where(exponent(x) == 0, x & SIGN, x)
     upper, lower = x >> 16, x & 0xFFFF
+    halves: tuple[Words, ...]
     if mode in _WIDE_STORES:
         orders = {HI16: (upper, lower), LO16: (lower, upper)}
         halves = orders.get(mode) or (_exponent_down(upper, 8), lower)
@@ -109,11 +110,11 @@ def unpack(unit: Unit, address: int, element: Type, bits: Words) -> None:
         store(unit, address, INT32, bits, EVERY)
     else:
         width = {F16: 5, BF16: 8}.get(element, 0)
-        unit.write(*cells(address, False), _exponent_down(bits, width), EVERY)
+        unit.write(cells(address, False)[0], _exponent_down(bits, width), EVERY)
 
 
 def pack(unit: Unit, address: int, element: Type, lanes: Lanes) -> Words:
     if element.bits == 32:
         return load(unit, address, INT32, unit.cells[9], lanes)
     width = {F16: 5, BF16: 8}.get(element, 0)
-    return _exponent_up(unit.read(*cells(address, False), lanes), width)
+    return _exponent_up(unit.read(cells(address, False)[0], lanes), width)

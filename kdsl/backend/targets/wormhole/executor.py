@@ -109,7 +109,7 @@ class Machine(Executor):
                 if arg not in self.scalars and not (slot.repeats and arg in TYPES):
                     raise self.invalid(inst, f"nothing gives `{arg}` a value")
 
-    def number(self, inst: Inst, operand: Operand) -> Any:
+    def number(self, inst: Inst, operand: Any) -> Any:
         value = self.scalars[operand] if isinstance(operand, str) else np.int64(operand)
         if value.dtype.kind not in "iu":
             raise self.invalid(inst, f"`{operand}` is not an integer")
@@ -343,8 +343,8 @@ class Machine(Executor):
             raise self.invalid(inst, f"a trip has no row {self.row}")
 
     def run_addrmod(self, inst: Inst) -> None:
-        preset, step = inst.args
-        self.unit.steps[preset] = step  # type: ignore[call-overload]
+        operands: list[Any] = inst.args
+        self.unit.steps[operands[0]] = operands[1]
 
     def run_clock(self, inst: Inst) -> None:
         self.scalars[str(inst.args[0])] = np.int32(self.now % 2**31)
@@ -366,7 +366,7 @@ class Machine(Executor):
         place, symbol, offset = inst.args
         array, cells = self.header.arrays[str(symbol)], self.image.cells(str(symbol))
         where = self.number(inst, offset) - array.reach[0] + np.zeros(LANES, np.int64)
-        address = self.filled_in(inst, place) if isinstance(place, Address) else place
+        address: Any = self.filled_in(inst, place) if isinstance(place, Address) else place
         inside = (where >= 0) & (where < len(cells))
         if self.width > 1:
             self.touched.append((array, where, inst.spec is syntax.pack))

@@ -61,7 +61,7 @@ class _Exporter:
     def __init__(self, listing: Listing, spill_tile: int | Sequence[int] | None) -> None:
         self.header, self.code = listing.header, list(syntax.outside_asides(listing.code))
         tiles = [] if spill_tile is None else spill_tile
-        self.tiles = list(tiles) if isinstance(tiles, list | tuple) else [tiles]
+        self.tiles: list[Any] = list(tiles) if isinstance(tiles, list | tuple) else [tiles]
         if any(type(tile) is not int or tile not in range(dst.TILES) for tile in self.tiles):
             raise ValueError(
                 f"spill_tile takes tiles from 0 to {dst.TILES - 1}, not {spill_tile!r}"

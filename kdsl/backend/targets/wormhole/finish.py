@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from kdsl.backend.machine.allocate import allocate
 from kdsl.backend.machine.code import Inst, Node, flatten, steps
@@ -117,14 +117,18 @@ def _allocated(
             block.clear()  # with any spills, since no lane runs it
     code = _spilling_before_tests([inst for inst in flatten(nodes) if isinstance(inst, Inst)])
     code = _with_nops(_without_needless_restores(_without_round_trips(code)))
-    slots = [x.index for inst in code for x in inst.args[-1:] if x in isa.SPILLS]
-    return _Trial(_cycles(code), code, max(slots, default=-1) + 1)  # type: ignore[union-attr]
+    slots = [x.index for inst in code for x in inst.args[-1:] if _is_slot(x)]
+    return _Trial(_cycles(code), code, max(slots, default=-1) + 1)
 
 
-def _move(to: Register, source: Register, at: Position | None) -> Sequence[Inst]:
-    if to in isa.SPILLS:
+def _is_slot(x: object) -> TypeGuard[Register]:
+    return isinstance(x, Register) and x.file == isa.SPILLS.file
+
+
+def _move(to: Register, source: Register, at: Position) -> Sequence[Inst]:
+    if _is_slot(to):
         return [Step(isa.sfpstore, [source, dst.INT32, 3, to], at)]
-    if source in isa.SPILLS:
+    if _is_slot(source):
         return [Step(isa.sfpload, [to, dst.INT32, 3, source], at)]
     return [Step(isa.sfpmov, [to, source, 0], at)]
 
@@ -133,7 +137,7 @@ def _spilling_before_tests(code: list[Inst]) -> list[Inst]:
     """A result that is spilled must be stored in all its lanes, before its sign turns any off."""
     result: list[Inst] = []
     for inst in code:
-        maker = result[-1] if result and inst.args and inst.args[-1] in isa.SPILLS else None
+        maker = result[-1] if result and inst.args and _is_slot(inst.args[-1]) else None
         result.append(inst)
         if inst.spec is isa.sfpstore and maker and maker.spec in (isa.sfpiadd, isa.sfpexexp):
             mod: Any = maker.args[-1]
@@ -148,7 +152,7 @@ def _without_round_trips(code: list[Inst]) -> list[Inst]:
     result: list[Inst] = []
     same: set[tuple[Any, Any]] = set()  # pairs of a register and a slot
     for inst in code:
-        pair = (inst.args[0], inst.args[-1]) if inst.args and inst.args[-1] in isa.SPILLS else None
+        pair = (inst.args[0], inst.args[-1]) if inst.args and _is_slot(inst.args[-1]) else None
         if pair in same:
             continue
         holders = [register for register, slot in same if pair and slot is pair[1]]
@@ -254,11 +258,12 @@ def _laid_out(code: list[Inst], streams: int, spills: int) -> list[Inst]:
     def operand(x: Any, slot: Any) -> Any:
         if isinstance(x, Place):  # 16-bit data has twice the rows
             return Address(syntax.ROW, offset=(x.stream * share % room << x.narrow) + 2 * x.row)
-        if x in isa.SPILLS:
+        if _is_slot(x):
             return room + 2 * x.index
         return L[0] if x == 0 and isa.ANY in slot.accepts and slot.name != "imm" else x
 
-    laid, current_row = [], 0
+    laid: list[Inst] = []
+    current_row = 0
     for inst in code:
         slots = inst.spec.slots_for(len(inst.args))
         args = [operand(x, slot) for x, slot in zip(inst.args, slots, strict=True)]

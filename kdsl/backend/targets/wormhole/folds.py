@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from kdsl.backend.passes.chains import chain, identity
-from kdsl.backend.passes.emit import Emitter, Values
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.fold import Simplifier
 from kdsl.backend.passes.recurrences import Selection, recurrences
 from kdsl.backend.passes.rewrite import Rewriter, inside
 from kdsl.backend.targets.wormhole.unit import LANES
@@ -24,7 +25,9 @@ _ONE_ROW = const(I32, LANES)
 class Folds(Rewriter):
     """Also places a float sum's partial totals, one of which falls to each lane."""
 
-    def __init__(self, builder: Emitter) -> None:
+    b: Simplifier
+
+    def __init__(self, builder: Simplifier) -> None:
         super().__init__(builder)
         self.partials: dict[Value, Value] = {}  # by the buffer that holds them between loops
 
@@ -75,7 +78,11 @@ class Folds(Rewriter):
             for n, x in enumerate(initial)
         ]
         # Each choice also notes the trip in which its lane last took a value.
-        state = [*own, *(const(I32, -1) for _ in choices), *(self.get_row(self[x]) for x in sums)]
+        state: Values = [
+            *own,
+            *(const(I32, -1) for _ in choices),
+            *(self.get_row(self[x]) for x in sums),
+        ]
         notes, held = slice(len(own), len(own) + len(choices)), slice(len(own) + len(choices), None)
 
         def trip(counter: Value, *values: Value) -> Values:

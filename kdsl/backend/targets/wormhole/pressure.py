@@ -96,14 +96,13 @@ def _park(block: list[Node], gaps: list[tuple[Virtual, int, int]], after: set[An
         code += copied([node], lambda x: names.get(x, x) if isinstance(x, Virtual) else x)
         steps = list(leaves(node))
         for step in steps:
-            for x in step.writes():
-                homes.pop(x, None)  # type: ignore[arg-type]
+            homes = {x: home for x, home in homes.items() if x not in step.writes()}
         last = steps[-1]
         if len(steps) == 2 and isinstance(last, Step) and last.spec is isa.sfpload:
             end = max((end for x, _, end in gaps if x is last.args[0]), default=place)
             # An export's result may take the place of an input.
             if not any(map(_stores, block[place:end])):
-                homes[last.args[0]] = last  # type: ignore[index]
+                homes[last.args[0]] = last
         for x in (x for x, start, _ in gaps if start == place and x not in homes):
             homes[x] = slot = Virtual(isa.SPILLS)
             code.append(Copy(slot, names.get(x, x), at))

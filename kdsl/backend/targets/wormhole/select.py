@@ -35,7 +35,7 @@ _UNARY: dict[OpKind, tuple[Instruction, int]] = {
     sfpu.exman9: (isa.sfpexman, 1),
     sfpu.int32_to_float: (isa.sfpcast, 0),
 }
-BITWISE = {ops.and_: isa.sfpand, ops.or_: isa.sfpor, ops.xor: isa.sfpxor}
+BITWISE: dict[Any, Instruction] = {ops.and_: isa.sfpand, ops.or_: isa.sfpor, ops.xor: isa.sfpxor}
 # Masks that one instruction applies with no constant and no copy.
 _MASKS: dict[tuple[OpKind, Literal], tuple[Any, ...]] = {
     (ops.and_, Literal(0x7FFF_FFFF)): (isa.sfpsetsgn, 0, 1),

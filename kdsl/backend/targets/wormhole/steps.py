@@ -45,6 +45,7 @@ class Step(Inst):
     does not use is the number 0.
     """
 
+    args: list[Any]
     olds: Sequence[Any] = ()
     tied: int = 0
     implied: Sequence[Register] = ()  # read, though no operand names them

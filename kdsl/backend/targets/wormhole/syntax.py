@@ -77,7 +77,9 @@ class Wormhole(Dialect):
         slots = self.isa[name].slots if name in self.isa else ()
         if isa.IMM12 in slots and len(operands) == len(slots) - 1:
             operands.insert(slots.index(isa.IMM12), 0)
-        return name, operands or [0] * len(slots) * (name in ("sfpencc", "sfppopc"))
+        if not operands and name in ("sfpencc", "sfppopc"):
+            operands += [0] * len(slots)
+        return name, operands
 
     def read(self, line: Tokens, at: Position) -> Iterator[Inst | Label]:
         for node in super().read(line, at):
