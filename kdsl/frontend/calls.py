@@ -142,6 +142,8 @@ class Calls(Context):
             return self.call(function.func, *given, *args, **bound | keywords)
         if isinstance(function, MethodType) and isinstance(function.__self__, Aggregate):
             return function(*args, **keywords)
+        if isinstance(function, MethodType) and function.__name__ == "_replace":
+            return settle(function(*args, **keywords))
         if is_foreign(function):
             return self._foreign(function, args, keywords)
         if isinstance(function, MethodType):

@@ -54,7 +54,6 @@ _UNSUPPORTED = {
     "Try": ("`try`", "test for the case with `if`, or catch the exception outside the kernel"),
     "Match": ("`match`", "use `if` and `elif`"),
     "ClassDef": ("a class definition", "define it outside the kernel"),
-    "Delete": ("`del`", "leave it out"),
     "Import": ("`import`", "import it outside the kernel"),
     "ImportFrom": ("`import`", "import it outside the kernel"),
     "Yield": ("`yield`", "return a tuple, or fill an array"),

@@ -5,6 +5,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from kdsl.frontend.promotion import counting, inexact, promote
 from kdsl.frontend.values import (
     Aggregate,
     ListDisplay,
+    Operand,
     Scalar,
     as_index,
     constant,
@@ -73,13 +75,16 @@ def _operator(function: Any, *operands: Any) -> Any:
     if all(is_number(x) or isinstance(x, Array) for x in operands):
         return elementwise(OPERATORS[function], *operands)
     first, last = operands[0], operands[-1]
+    for owner, others, prefix in ((first, operands[1:], ""), (last, operands[:1], "r")):
+        method = getattr(type(owner), f"__{prefix}{function.__name__.rstrip('_')}__", None)
+        if isinstance(method, FunctionType) and not isinstance(owner, Operand):
+            if not isinstance(owner, Aggregate):
+                return call(method, owner, *others)
+            if function not in (operator.eq, operator.ne):
+                return method(owner, *others)
     if function in (operator.eq, operator.ne) and not any(isinstance(x, Array) for x in operands):
         equal = _equal(first, last)
         return equal if function is operator.eq else call(operator.not_, equal)
-    for owner, other, prefix in ((first, operands[1:], ""), (last, operands[:1], "r")):
-        if isinstance(owner, Aggregate) and not isinstance(owner, Array):
-            if method := getattr(owner, f"__{prefix}{function.__name__.rstrip('_')}__", None):
-                return method(*other)
     if isinstance(first, tuple) and function is operator.add and isinstance(last, tuple):
         return ListDisplay(first + last) if isinstance(first, ListDisplay) else first + last
     if isinstance(first, tuple) != isinstance(last, tuple) and function is operator.mul:
@@ -94,7 +99,8 @@ def _operator(function: Any, *operands: Any) -> Any:
 def _equal(a: Any, b: Any) -> Any:
     if isinstance(a, tuple) and isinstance(b, tuple):
         pairs = (truth(call(operator.eq, x, y)) for x, y in zip(a, b, strict=False))
-        return len(a) == len(b) and functools.reduce(operator.and_, pairs, True)
+        alike = isinstance(a, ListDisplay) == isinstance(b, ListDisplay) and len(a) == len(b)
+        return alike and functools.reduce(operator.and_, pairs, True)
     if isinstance(a, Aggregate) or isinstance(b, Aggregate):
         fail(f"cannot compare {describe(a)} with {describe(b)}", "compare their parts")
     return False
@@ -171,7 +177,13 @@ RULES[callable] = callable
 RULES[type_of] = lambda x: x.type if isinstance(x, Scalar | Array) else type_of(x)
 RULES[isinstance] = lambda x, classes: issubclass(_type(x), classes)
 RULES[divmod] = lambda a, b: (call(operator.floordiv, a, b), call(operator.mod, a, b))
-RULES[pow] = RULES[operator.pow]
+
+
+@rule(pow)
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    return (
+        call(operator.pow, base, exp) if mod is None else _library("modular_power", base, exp, mod)
+    )
 
 
 @rule(type)
@@ -450,7 +462,7 @@ def _truncated_remainder(x: Any, y: Any) -> Any:
 
 RULES |= {function: ufunc(meaning) for function, meaning in _UFUNCS.items()}
 RULES |= {
-    np.where: lambda mask, a, b: elementwise(_where, mask, a, b),
+    np.where: lambda mask, *xs: elementwise(_where, mask, *xs) if xs else call(np.nonzero, mask),
     np.clip: lambda x, a_min=None, a_max=None, *, min=None, max=None: _clip(
         x, a_min if min is None else min, a_max if max is None else max
     ),

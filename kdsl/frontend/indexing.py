@@ -13,16 +13,19 @@ from kdsl.frontend.arrays import (
     Lazy,
     View,
     Walk,
+    allocate,
     as_array,
     assign,
     constant_view,
+    copy,
     elementwise,
     lazy,
     spell_shapes,
 )
 from kdsl.frontend.context import call, current, fail, located
-from kdsl.frontend.flow import branch
+from kdsl.frontend.flow import branch, nest
 from kdsl.frontend.values import (
+    ListDisplay,
     Scalar,
     as_index,
     check,
@@ -42,7 +45,7 @@ from kdsl.frontend.values import (
 from kdsl.ir import ops
 from kdsl.ir.errors import Fault
 from kdsl.ir.lazy import load
-from kdsl.ir.types import INT
+from kdsl.ir.types import I64, INT
 
 LONGEST_UNROLLED_LOOKUP = 64  # trips of a loop that indexes a tuple; longer ones read a table
 
@@ -109,12 +112,13 @@ def count_steps(span: Any, step: Any) -> Any:
     return natural(span if isinstance(step, int) and step == 1 else (span - 1) // step + 1)
 
 
+def _each(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) and not isinstance(key, ListDisplay) else (key,)
+
+
 def _keys(array: Array, key: Any, name: str) -> list[Any]:
     """One key for each axis, and None for each new one."""
-    keys = [
-        k.read(()) if isinstance(k, Array) and not k.ndim else k
-        for k in (key if type(key) is tuple else (key,))
-    ]
+    keys = [k.read(()) if isinstance(k, Array) and not k.ndim else k for k in _each(key)]
     used = sum(k is not None and k is not ... for k in keys)
     if used > array.ndim:
         fail(f"`{name}` is {describe(array)}, but has {used} indices", "check the argument's shape")
@@ -151,18 +155,28 @@ def _is_mask(key: Any) -> bool:
     return isinstance(key, Array) and key.type.is_bool
 
 
+def _as_indices(key: Any, extent: Any) -> Array:
+    indices = as_array(key)
+    if indices.type.is_bool and indices.ndim != 1:
+        fail("beside other indices, a mask has one dimension", "index in two steps")
+    return subscript(call(np.arange, extent), indices) if indices.type.is_bool else indices
+
+
 def _gather(array: Array, keys: list[Any], name: str) -> Lazy:
     """Reading by integer arrays, which must stand side by side."""
     picking = [k is not None and not isinstance(k, slice) for k in keys]
     first, count = picking.index(True), sum(picking)
-    if not all(picking[first : first + count]) or any(map(_is_mask, keys)):
+    if not all(picking[first : first + count]):
         fail("this mixture of index arrays and slices is not supported", "index in two steps")
     rest = [slice(None) if picks else k for k, picks in zip(keys, picking, strict=True)]
     source, at = lazy(_part(array, rest, name)), current().builder.at
     axis = sum(k is not None for k in keys[:first])
     indices = elementwise(
         lambda *picks: tuple(in_range(i, axis + k, array.shape, name) for k, i in enumerate(picks)),
-        *[as_array(k) if _is_advanced(k) else k for k in keys[first : first + count]],
+        *[
+            _as_indices(key, array.shape[axis + k]) if _is_advanced(key) else key
+            for k, key in enumerate(keys[first : first + count])
+        ],
     )
     picked, end = indices[0], first + indices[0].ndim
 
@@ -174,6 +188,15 @@ def _gather(array: Array, keys: list[Any], name: str) -> Lazy:
     shape = (*source.shape[:first], *picked.shape, *source.shape[first + count :])
     reads = source.aligned + source.scattered + picked.aligned + picked.scattered
     return Lazy(shape, array.type, element, (), reads, source.unbroadcast + picked.unbroadcast)
+
+
+def _scatter(view: View, keys: list[Any], name: str, value: Any) -> None:
+    """Writing by integer arrays. Every index is checked, and the value read, before any store."""
+    offsets = copy(_gather(Lazy(view.shape, INT, view.offset_of), keys, name), I64)
+    values = allocate(offsets.shape, view.type)
+    assign(values, value)
+    memory = replace(view, offset=0, strides=(1,))
+    nest(offsets.shape, lambda i: memory.write((as_index(offsets.read(i)),), values.read(i)))
 
 
 class Place:
@@ -188,7 +211,7 @@ class Place:
             self.part = _part(array, self.keys, name)
             if isinstance(self.part, View):
                 self.part = replace(self.part, at=self.at)
-        has_dots = key is ... or (type(key) is tuple and any(k is ... for k in key))
+        has_dots = any(k is ... for k in _each(key))
         self.is_element = self.part is not None and not self.part.ndim and not has_dots
 
     def get(self) -> Any:
@@ -207,12 +230,9 @@ class Place:
         value = as_array(value) if isinstance(value, tuple) else value
         if isinstance(self.part, View):
             return assign(self.part, value)
-        library = load("kdsl.library.arrays")
         if _is_mask(self.key):
-            return call(library.write_masked, self.array, self.key, value)
-        if not isinstance(self.key, Array):
-            fail("only one index array, alone, can be assigned under", "write the loop out")
-        return call(library.write_indexed, self.array, self.key, value)
+            return call(load("kdsl.library.arrays").write_masked, self.array, self.key, value)
+        return _scatter(self.array, self.keys, self.name, value)
 
 
 def address(array: View, key: Any, name: str) -> Address:

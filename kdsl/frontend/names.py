@@ -95,6 +95,9 @@ class Names(Calls):
                     f"{describe(owner)} has no `{name}` in a kernel", "the manual lists what it has"
                 )
             return partial(methods[name], owner)
+        if isinstance(owner, tuple) and not is_static(owner):
+            if isinstance(member := getattr(type(owner), name, None), property):
+                return self.call(member.fget, owner)
         if not hasattr(owner, name):
             changes = isinstance(owner, ListDisplay) and hasattr(list, name)
             hint = (

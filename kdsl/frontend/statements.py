@@ -15,7 +15,7 @@ from kdsl.frontend.flow import Path, Repetition, Variable, branch
 from kdsl.frontend.frames import OpenLoop
 from kdsl.frontend.iteration import count_copy, iteration
 from kdsl.frontend.scopes import Loop, accumulation, always_leaves, breaks
-from kdsl.frontend.templates import Mismatch
+from kdsl.frontend.templates import UNSET, Mismatch
 from kdsl.frontend.values import Scalar, constant, describe, is_number, require, settle, typeof
 from kdsl.ir.errors import Fault, Position
 from kdsl.ir.nodes import Value
@@ -135,6 +135,12 @@ class Tracer(Expressions):
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
         self.augment(node)
+
+    def _Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if not isinstance(target, ast.Name):
+                self.unsupported(node)
+            self.bind_name(target, UNSET)
 
     def _FunctionDef(self, node: ast.FunctionDef) -> None:
         function: Any = self._Lambda(node)

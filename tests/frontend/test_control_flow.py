@@ -18,6 +18,15 @@ PROGRAMS = []
 program = lambda function: PROGRAMS.append(function) or function
 
 
+class Vector(Point):
+    def __add__(self, other):
+        return Vector(self.x + other.x, self.y + other.y)
+
+    @property
+    def norm(self):
+        return abs(self.x) + abs(self.y)
+
+
 @program
 def break_continue_and_else(a, k):
     total = 0
@@ -260,6 +269,20 @@ def a_negative_size_on_another_path(a, k):
     if k > 0:
         a = np.zeros(k, a.dtype)
     return sum(1 for _ in range(k)), len(a)
+
+
+@program
+def named_tuples_with_methods(a, k):
+    v = Vector(k, len(a))
+    w = (v + v)._replace(y=1)
+    grid = np.arange(4).reshape(2, 2)
+    del v
+    return w.norm, w.x, grid[Point(k % 2, 0)]
+
+
+@program
+def modular_powers(a, k):
+    return pow(k, len(a), 1009), pow(k - 99, 10**9 + len(a), 2**63 - 25)
 
 
 @program

@@ -41,6 +41,8 @@ EXPRESSIONS = [
     lambda a, v: np.outer(v, a[:, 0]),
     lambda a, v: (v[np.arange(4) - 2], a[np.array([3, 0])], a[:, [1, 5]], a[[0, 1], [2, 3]]),
     lambda a, v: v[np.arange(9)],
+    lambda a, v: (a[:, v > 0], np.nonzero(a > 3), np.where(v), np.flatnonzero(a)),
+    lambda a, v: a[:0].min(axis=0),
     lambda a, v: (v[v > 0], a[a < 0], a[a[:, 0] > 0]),
     lambda a, v: (np.maximum(a, v), np.clip(a, -2, 3), abs(a), np.sign(a), np.square(v)),
     lambda a, v: (np.sqrt(abs(a)), np.floor(a / 2), np.logical_and(a, v), divmod(a, 4)),
@@ -93,6 +95,10 @@ def masks(a, v):
     a[a[:, 1] > 2] = 1
     v[np.array([0, 2, 0])] = a[0, :3]
     v[np.array([1, 1])] += 1
+    a[np.arange(4), np.arange(4)] = -3
+    a[:, [0, 1]] = a[:, 2:4]
+    a[1:, v > 0] = 7
+    v[[0, 9]] = 5
 
 
 @statements

@@ -5,23 +5,24 @@ from typing import Any
 import numpy as np
 
 from kdsl.library.arrays import creation, products, scalars, shapes
-from kdsl.library.arrays.masks import read_masked, write_indexed, write_masked
+from kdsl.library.arrays.masks import read_masked, write_masked
 from kdsl.library.arrays.reductions import first_extreme, python_sum, search
+from kdsl.library.arrays.scalars import modular_power
 
 __all__ = [
     "METHODS",
     "first_extreme",
+    "modular_power",
     "products",
     "python_sum",
     "read_masked",
     "search",
-    "write_indexed",
     "write_masked",
 ]
 
 _LIKE_THE_FUNCTION = (
     "sum prod mean var std min max argmin argmax any all cumsum dot clip round copy "
-    "ravel swapaxes squeeze"
+    "nonzero ravel swapaxes squeeze"
 ).split()
 
 # Each takes the array first.

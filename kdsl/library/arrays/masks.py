@@ -1,11 +1,12 @@
-"""Reading and writing under a boolean array, and writing at an array of indices."""
+"""Reading and writing under a boolean array."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from kdsl.frontend.arrays import Array, View, all_of, equal, spell_shapes, stretch, transfer
-from kdsl.frontend.macro import branch, check, convert, fail, macro
+from kdsl.frontend.macro import branch, check, convert, fail, implements, macro
 
 
 @macro()
@@ -62,13 +63,12 @@ def write_masked(a: Any, mask: Any, values: Any) -> None:
     _visit(a, chosen, 0, put)
 
 
-def write_indexed(a: Any, index: Any, values: Any) -> None:
-    _scatter(a, index.copy(), np.broadcast_to(np.copy(values), index.shape + a.shape[1:]))
+@implements(np.flatnonzero)
+def flatnonzero(a: Any) -> Any:
+    return np.arange(a.size)[(a if a.ndim == 1 else a.ravel()) != 0]
 
 
-def _scatter(a: Any, index: Any, values: Any) -> None:
-    for i in range(len(index)):
-        if index.ndim > 1:
-            _scatter(a, index[i], values[i])
-        else:
-            a[index[i]] = values[i]
+@implements(np.nonzero)
+def nonzero(a: Any) -> Any:
+    places = flatnonzero(a)
+    return tuple(places // prod(a.shape[k + 1 :]) % a.shape[k] for k in range(a.ndim))

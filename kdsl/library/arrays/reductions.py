@@ -119,28 +119,40 @@ def _leading(terms: Any) -> Any:
     return iteration(terms).item(0)
 
 
-def _reduce(fold: Callable[[Array], Any], t: Type, a: Array, axis: Any, keepdims: Any) -> Any:
-    folded = axes_of(a, axis)
+def _by_rows(a: Any, combine: Any, t: Any) -> Any:
+    """Fold the first axis a row at a time, so that memory is read in order."""
+    if combine is np.add:
+        out = np.zeros(a.shape[1:], t)
+    elif len(a):
+        out = a[0].copy()
+    else:
+        raise ValueError("an empty array has no least or greatest element")
+    for row in a:
+        out[...] = combine(out, t(row))
+    return out
+
+
+def _reduce(
+    fold: Callable[[Array], Any], t: Type, a: Array, axis: Any, keepdims: Any, combine: Any = None
+) -> Any:
+    """`combine` is the fold's step as a ufunc, if its result does not depend on the order."""
+    folded = sorted(axes_of(a, axis))
     kept = [k for k in range(a.ndim) if k not in folded]
 
     def element(index: Any) -> Any:
         at = dict(zip(kept, index, strict=True))
-        walks = [
-            Walk(at[k]) if k in at else Walk(0, 1, sorted(folded).index(k)) for k in range(a.ndim)
-        ]
-        shape = tuple(a.shape[k] for k in sorted(folded))
-        return convert(fold(a.derive(shape or (1,), walks)), t)
+        walks = [Walk(at[k]) if k in at else Walk(0, 1, folded.index(k)) for k in range(a.ndim)]
+        return convert(fold(a.derive(tuple(a.shape[k] for k in folded) or (1,), walks)), t)
 
     keeps = constant(keepdims, "keepdims")
     if not kept and not keeps:
         return element(())
-    # Stored at once: broadcast lazily, it would be computed again for each use.
-    result = copy(Lazy(tuple(a.shape[k] for k in kept), t, element))
-    return (
-        result[(*(None if k in folded else slice(None) for k in range(a.ndim)), ...)]
-        if keeps
-        else result
-    )
+    if combine and len(folded) == 1 and a.ndim - 1 in kept:
+        result = call(_by_rows, a.transposed(folded + kept), combine, t.dtype.type)
+    else:  # stored at once: broadcast lazily, it would be computed again for each use
+        result = copy(Lazy(tuple(a.shape[k] for k in kept), t, element))
+    restored = [None if k in folded else slice(None) for k in range(a.ndim)]
+    return result[(*restored, ...)] if keeps else result
 
 
 def _accumulating(fold: Any, default: Callable[[Type], Type]) -> Any:
@@ -148,18 +160,18 @@ def _accumulating(fold: Any, default: Callable[[Type], Type]) -> Any:
     def reduction(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
         array = as_array(a)
         t = element_type(dtype, default(array.type))
-        return _reduce(partial(call, fold, t=accumulator(t)), t, array, axis, keepdims)
+        combine = np.add if fold is _sum and t.is_int else None
+        return _reduce(partial(call, fold, t=accumulator(t)), t, array, axis, keepdims, combine)
 
     return reduction
 
 
-def _choosing(fold: Any, how: Any, result: Type | None = None) -> Any:
+def _choosing(fold: Any, how: Any, result: Type | None = None, combine: Any = None) -> Any:
     @macro()
     def reduction(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
         array = as_array(a)
-        return _reduce(
-            lambda part: call(fold, part, how), result or array.type, array, axis, keepdims
-        )
+        t = result or array.type
+        return _reduce(lambda part: call(fold, part, how), t, array, axis, keepdims, combine)
 
     return reduction
 
@@ -171,8 +183,8 @@ def _mean_type(t: Type) -> Type:
 implements(np.sum)(_accumulating(_sum, promotion.total))
 implements(np.prod)(_accumulating(_product, promotion.total))
 implements(np.mean)(_accumulating(_mean, _mean_type))
-implements(np.min, np.amin)(_choosing(_extreme, min))
-implements(np.max, np.amax)(_choosing(_extreme, max))
+implements(np.min, np.amin)(_choosing(_extreme, min, combine=np.minimum))
+implements(np.max, np.amax)(_choosing(_extreme, max, combine=np.maximum))
 implements(np.argmin)(_choosing(_place_of_extreme, np.less, I64))
 implements(np.argmax)(_choosing(_place_of_extreme, np.greater, I64))
 implements(np.any)(_choosing(_search, True, BOOL))

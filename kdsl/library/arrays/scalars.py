@@ -73,6 +73,29 @@ def factorial(n: Number) -> Number:
     return result
 
 
+def _modular_product(a: Number, b: Number, m: Number) -> Number:
+    if m < 1 << 31:
+        return a * b % m
+    total = 0
+    while b:  # by doubling, with sums that stay below m
+        if b & 1:
+            total = (total - m + a) % m
+        a, b = (a - m + a) % m, b >> 1
+    return total
+
+
+def modular_power(base: Number, exponent: Number, modulus: Number) -> Number:
+    base, exponent, modulus = _integer(base), _integer(exponent), _integer(modulus)
+    if modulus <= 0 or exponent < 0:
+        raise ValueError("in a kernel, pow() takes a positive modulus and no negative exponent")
+    result, base = 1 % modulus, base % modulus
+    while exponent:
+        if exponent & 1:
+            result = _modular_product(result, base, modulus)
+        base, exponent = _modular_product(base, base, modulus), exponent >> 1
+    return result
+
+
 @implements(math.isclose)
 def isclose(a: Number, b: Number, *, rel_tol: Number = 1e-9, abs_tol: Number = 0.0) -> Number:
     a, b = float(a), float(b)
