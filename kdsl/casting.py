@@ -55,7 +55,7 @@ def _cast(
         if source is not hif8 or type_(x).element is not U8:
             raise TypeError("source= is only for kdsl.hif8, whose codes must be u8")
         x = apply(from_hif8, x)
-    given, to = type_(x).element, None if t is hif8 else type_of(t)
+    given, to = type_(x).element, None if t is hif8 else type_of(t).strong
     _check(given, to, rounding, type_(random[0]).element if random else None)
     operands = [apply(ops.convert, bits, to=U32) for bits in random]
     # Defaults are left unsaid, so that a machine knows its own instruction when it sees it.

@@ -14,6 +14,7 @@ import numpy as np
 from kdsl.frontend.macro import call, common, constant, convert, elementwise, macro
 from kdsl.frontend.promotion import inexact
 from kdsl.ir import maths
+from kdsl.ir.errors import CompileError
 from kdsl.ir.opkind import OpKind
 from kdsl.ir.types import FLOAT
 from kdsl.runtime import kernel
@@ -53,7 +54,10 @@ def _compiled(kind: OpKind, precision: str, arity: int) -> Callable[..., Any]:
 
 def _eagerly(kind: OpKind, precision: str, *xs: Any) -> Any:
     operands = [np.asarray(x) if isinstance(x, list | tuple) else x for x in xs]
-    y = _compiled(kind, _checked(precision), len(xs))(*operands)
+    try:
+        y = _compiled(kind, _checked(precision), len(xs))(*operands)
+    except CompileError as error:  # of a kernel that the caller never wrote
+        raise TypeError(f"kdsl.math.{kind.name}: {error.message}") from None
     if not all(type(x) in (bool, int, float) for x in xs):
         return y
     if isinstance(y, tuple):

@@ -88,6 +88,13 @@ def narrow_comparison(x: Number, y: Number, op: OpKind) -> Number:
     return op(f32(x), f32(y)) if is_narrow(x) else NotImplemented
 
 
+@expands(ops.reduce)
+def narrow_extreme(vector: Number, by: OpKind) -> Number:
+    if not (is_narrow(vector) and by in (ops.min_, ops.max_)):
+        return NotImplemented
+    return convert(ops.reduce(f32(vector), by=by), to=type_of(vector).element)
+
+
 # Fused multiply-add
 
 
@@ -240,7 +247,7 @@ def root_by_newton(x: Number) -> Number:
         inverse = fma(0.5 * inverse, fma(-m * inverse, inverse, 1), inverse)
     y = m * inverse
     y = _times_power(fma(residual(-y, y, m), 0.5 * inverse, y), exponent >> 1)
-    return select((x > 0) & (x < inf), y, select(x < 0, nan, x))
+    return select((x > 0) & (x < inf), y, select(x < 0, nan, x + x))
 
 
 @expands(maths.fmod)
@@ -249,16 +256,16 @@ def remainder_in_chunks(x: Number, y: Number) -> Number:
         return NotImplemented
     form = layout(x)
     chunk = form.fraction - 3  # bits of the quotient at a time
-    valid = isfinite(x) & (abs(y) > 0)
-    rest, divisor = select(valid, abs(x), 0), select(valid, abs(y), 1)
-    scaled = frexp(divisor)[0] * 2.0 ** (1 - chunk)
-    for _ in range((2 * form.bias + form.fraction) // (chunk - 1) + 2):
-        if rest < divisor:
+    (rest, top), (divisor, bottom) = frexp(abs(x)), frexp(abs(y))
+    left, inverse = top - bottom, 1 / divisor
+    for _ in range((2 * form.bias + form.fraction) // chunk + 1):
+        rest = _times_power(rest, min(left, chunk))
+        rest = residual(form.shifter - fma(rest, inverse, form.shifter), divisor, rest)
+        left -= chunk
+        if left <= 0:
             break
-        step = max(divisor, scaled * from_bits(bits_of(rest) & form.exponent_mask, x))
-        rest = residual(-maths.rint(rest / step), step, rest)
-        rest = select(rest < 0, rest + step, rest)
-    return select(valid, copysign(rest, x), nan)
+    rest = ldexp(select(rest < 0, rest + divisor, rest), bottom)
+    return select(abs(x) < abs(y), x, copysign(rest, x))
 
 
 @expands(ops.mod)

@@ -152,7 +152,11 @@ class _Sweep:
         return got[:count]
 
     def _measure(self, inputs: list[np.ndarray]) -> Accuracy:
-        want = np.asarray(self.reference(*(x.astype(np.float64) for x in inputs)))
+        try:
+            want = np.asarray(self.reference(*(x.astype(np.float64) for x in inputs)))
+        except TypeError as error:
+            error.add_note("the reference gets a float64 array for each argument; see np.vectorize")
+            raise
         got = self._results(inputs)
         if want.shape != got.shape or want.dtype.kind not in "fiu":
             raise TypeError("the reference must take float64 arrays and give one like them")

@@ -108,6 +108,7 @@ class Domain:
 
     @staticmethod
     def of(spans: Any, t: Type, arity: int, samples: int | None) -> Domain:
+        spans = spans.tolist() if isinstance(spans, np.ndarray) else spans
         if spans is None or (arity == 1 and (_is_range(spans) or _is_number(spans))):
             spans = [spans] * arity
         if not isinstance(spans, tuple | list) or len(spans) != arity:

@@ -39,7 +39,8 @@ def _reduce_huge(x: Number) -> Reduced:
                 quadrant += whole
                 head, tail = exact_sum(head - whole, tail + lost)
         x *= epsilon / 2
-    r, r_tail = product((head, tail), constant(HALF_PI, x))
+    first, second, _ = constant(HALF_PI, x)
+    r, r_tail = product((head, tail), (first, second))
     return nearest_multiple(quadrant, 1.0)[1], r, r_tail
 
 
@@ -142,7 +143,7 @@ def atan2(y: Number, x: Number) -> Number:
         long = type(x)(1)
     factor = unit_scale(long)
     quarters, sign, (t, tail) = _first_quadrant(rise * factor, run * factor)
-    if rise * factor < layout(x).epsilon ** 2:  # its correction might underflow
+    if 0 < rise * factor < layout(x).epsilon ** 2:  # its correction might underflow
         t, tail = rise / run, 0.0
     quarters = select(bits_of(x) < 0, 2 - quarters, quarters)
     angle = with_sign_of(_from_axis(quarters, with_sign_of(sign, x), (t, tail)), y)
