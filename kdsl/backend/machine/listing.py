@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
+from numbers import Real
 from typing import Any, TypeVar, get_args
 
 import numpy as np
@@ -108,7 +109,8 @@ def _header_rows(header: Header, storage: Storage, comment: str) -> Iterator[str
             how |= {"swapped": t.swapped, "readonly": not t.writeable}
             yield f".param {_array(header.arrays[symbol], storage)}{_settings(how)}"
         else:
-            yield f".param {symbol} {t}{_settings(how)}"
+            default = "" if parameter.default is None else f" default={spelt(parameter.default)}"
+            yield f".param {symbol} {t}{_settings(how)}{default}"
     for symbol, array in header.arrays.items():
         if symbol not in header.symbols:
             yield f".array {_array(array, storage)}"
@@ -280,11 +282,14 @@ class _Reader:
             swapped, readonly = how.get("swapped", False), how.get("readonly", False)
             t = ArrayType(element, len(array.shape), layout, swapped, not readonly)
         else:
-            how = line.settings(name=str, role=str)
+            how = line.settings(name=str, role=str, default=Real)
             self.header.scalars[symbol] = Value(TYPES["bool"] if element.is_bool else element)
         roles = {role: role for role in ("argument", "output", "global")}
         role = self._choice(line, how.get("role", "argument"), "role", roles)
-        parameter = Parameter(str(how.get("name", symbol)), t, role)
+        name = str(how.get("name", symbol))
+        if any(name == earlier.name for earlier in self.header.interface.parameters):
+            name = symbol  # `a` and `A` have met, in a listing whose case was changed
+        parameter = Parameter(name, t, role, _plain(how.get("default")))
         self._amend(parameters=(*self.header.interface.parameters, parameter))
         self.header.symbols.append(symbol)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kdsl.backend.machine.header import Header
-from kdsl.backend.machine.operands import Address, Operand, Part, RegisterClass, Virtual
+from kdsl.backend.machine.operands import Address, Bits, Operand, Part, RegisterClass, Virtual
 from kdsl.backend.machine.select import Selector
 from kdsl.backend.machine.table import Instruction
 from kdsl.backend.targets.pe import isa
@@ -41,6 +41,8 @@ class Scalars(Selector):
 
     def operand(self, value: Value) -> Operand:
         found = super().operand(value)
+        if isinstance(found, int) and found > 0xFFFF:  # more likely a mask than a number
+            return Bits(found)
         return found.symbol or 0 if isinstance(found, Address) else found
 
     def register(self, value: Value) -> Virtual:
@@ -147,7 +149,7 @@ class Scalars(Selector):
             self.operands[op.result] = self.emit("sar32", D, wide, 16) if x.type.signed else wide
 
     def on_cycles(self, op: Op) -> None:
-        counter = Address(offset=isa.COUNTER_ADDRESS)
+        counter = Address(offset=Bits(isa.COUNTER_ADDRESS))
         self.code.emit(ISA[f"ld{op.result.type.bits}"], self.define(op.result), counter)
 
     # Memory

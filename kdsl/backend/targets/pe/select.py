@@ -62,7 +62,7 @@ class PESelector(Scalars):
         self.spare: defaultdict[Type, list[Vector]] = defaultdict(list)
 
     def region(self, region: Region) -> None:
-        self.stores |= streams.stored_directly(region, self.uses)
+        self.stores |= streams.stored_directly(region)
         self.regions.append(region)
         super().region(region)
         self.regions.pop()
@@ -116,6 +116,9 @@ class PESelector(Scalars):
         where = self.locate(op.args[0], Sum.of(op.args[1], None))
         return Vector(where, lanes, op.attrs.get("stride", 1), access=op)
 
+    def _survives(self, value: Value, access: Op) -> bool:
+        return streams.survives(value, access, self.regions[-1], self.uses, self.aliases)
+
     def _temporary(self, t: Type) -> Vector:
         if self.spare[t]:
             return self.spare[t].pop()
@@ -143,14 +146,21 @@ class PESelector(Scalars):
         return found or ((mover(op.result.type), [op.args[0]]) if _lanes(op.result) > 1 else None)
 
     def compute(self, op: Op) -> None:
-        whole, store = _lanes(op.result) > 1, self.stores.get(op.result)
-        single = op.kind is ops.select or (streams.has_instruction(op) and op.kind is not ops.fma)
-        if store and (whole or (self._steps(store) and single and op.result.type is not BOOL)):
+        if (store := self.stores.get(op.result)) and self._can_write(op, store):
             self.deferred[op.result] = op
-        elif whole and (found := self.instruction(op)):
+        elif _lanes(op.result) > 1 and (found := self.instruction(op)):
             self._keep(op.result, *found)
         else:
             super().compute(op)
+
+    def _can_write(self, op: Op, store: Op) -> bool:
+        """Whether an op can have the store's place as its destination, and no other."""
+        value = op.result
+        if _lanes(value) > 1:
+            distinct = store.attrs.get("stride", 1) != 0
+            return self.uses[value] == 1 or (distinct and self._survives(value, store))
+        once = self.uses[value] == 1 and value.type is not BOOL
+        return once and self._steps(store) and streams.takes_descriptors(op)
 
     def on_bitcast(self, op: Op) -> None:
         (self.compute if _lanes(op.result) > 1 else super().on_bitcast)(op)
@@ -168,7 +178,7 @@ class PESelector(Scalars):
         value = op.result
         if _lanes(value) > 1:
             self.in_memory[value] = self._whole(op, _lanes(value))
-            if not streams.survives(op, self.regions[-1], self.uses, self.aliases):
+            if not self._survives(value, op):
                 self._keep(value, mover(value.type), [value])
         elif self.loop and op in self.loop.plan.folded:
             self.in_memory[value] = self._stepping(op)
@@ -204,6 +214,8 @@ class PESelector(Scalars):
         else:
             self.issue(spec, dst, sources)
         self._release(sources)
+        if maker is not op:
+            self.in_memory[value] = dst
 
     def _overtakes(self, dst: Vector, source: Vector) -> bool:
         """Whether an instruction might overwrite elements of its source before it reads them."""

@@ -117,8 +117,10 @@ def plan(loop: Op, uses: Counter[Value], aliases: Callable[[Value, Value], bool]
     if 2 * len(loads) <= _FOLDED_SOURCES:
         for load in loads:
             users = [op for op in body.ops for x in op.args if x is load.result]
-            if len(users) == uses[load.result] <= 2 and all(_reads_memory(u) for u in users):
-                if load.result.type is not BOOL and survives(load, body, uses, aliases):
+            if len(users) == uses[load.result] <= 2 and all(takes_descriptors(u) for u in users):
+                if load.result.type is not BOOL and survives(
+                    load.result, load, body, uses, aliases
+                ):
                     found.folded.add(load)
     return found
 
@@ -140,7 +142,7 @@ def key_of(op: Op) -> tuple:
     return op.kind, op.args[0].type.element, op.result.type.element
 
 
-def _reads_memory(op: Op) -> bool:
+def takes_descriptors(op: Op) -> bool:
     """Whether a scalar op takes descriptors. As in the vendor's code, a multiply-add does not."""
     if op.kind is ops.select:
         return op.result.type is not BOOL
@@ -148,29 +150,34 @@ def _reads_memory(op: Op) -> bool:
 
 
 def survives(
-    load: Op, region: Region, uses: Counter[Value], aliases: Callable[[Value, Value], bool]
+    value: Value,
+    access: Op,
+    region: Region,
+    uses: Counter[Value],
+    aliases: Callable[[Value, Value], bool],
 ) -> bool:
-    """Whether memory still holds what a load would read when its last user comes."""
-    left = uses[load.result]
-    for op in islice(region.ops, region.ops.index(load) + 1, None):
+    """Whether memory still holds a value, as a load or a store left it, at its last use."""
+    left = uses[value] - access.args.count(value)
+    for op in islice(region.ops, region.ops.index(access) + 1, None):
         nested = [inner for block in op.regions for inner in block.walk()]
-        left -= op.args.count(load.result)
+        left -= op.args.count(value)
         if left <= 0 and not nested:
             return True
-        if any(s.kind is ops.store and aliases(s.args[0], load.args[0]) for s in (op, *nested)):
+        if any(s.kind is ops.store and aliases(s.args[0], access.args[0]) for s in (op, *nested)):
             return False
-        left -= sum(inner.args.count(load.result) for inner in nested)
+        left -= sum(inner.args.count(value) for inner in nested)
         if left <= 0:
             return True
-    return False
+    return left <= 0
 
 
-def stored_directly(region: Region, uses: Counter[Value]) -> dict[Value, Op]:
-    """The results that only a store takes, with nothing between that writes, and those stores."""
+def stored_directly(region: Region) -> dict[Value, Op]:
+    """The results whose first use is a store, with nothing before it that writes."""
     found, fresh = {}, set[Value]()
     for op in region.ops:
-        if _plain_store(op) and op.args[2] in fresh and uses[op.args[2]] == 1:
+        if _plain_store(op) and op.args[2] in fresh and op.args[1] is not op.args[2]:
             found[op.args[2]] = op
+        fresh.difference_update(op.args)
         if op.regions or op.effect >= Effect.WRITES:
             fresh.clear()
         else:
