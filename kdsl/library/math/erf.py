@@ -15,7 +15,8 @@ from kdsl.library.registry import Number
 @implements(maths.erf)
 def erf(x: Number) -> Number:
     size = min(abs(x), 4.0 if layout(x).bits == 32 else 6.0)  # where it has rounded to 1
-    near = fma(size, polynomial(size * size, ERF), size)
+    lifted = 16 * size  # lest a machine flush the product of a tiny x
+    near = fma(lifted, polynomial(size * size, ERF), lifted) * (1 / 16)
     far = -exp_plus(fma(-size, size, polynomial(size - 1, ERF_TAIL)), -1.0)
     return with_sign_of(select(size < 0.91, near, far), x)
 

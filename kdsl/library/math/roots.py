@@ -40,7 +40,7 @@ def cbrt(x: Number) -> Number:
     for _ in (1,) if layout(x).bits == 32 else (1, 2):  # Newton's steps, from 16 bits
         square, square_tail = exact_product(y, y)
         y = y - fma(square_tail, y, residual(square, y, -m)) / (3 * square)
-    return select((x != 0) & (abs(x) < inf), with_sign_of(y * power_of_two(third), x), x + x)
+    return with_sign_of(select((x != 0) & (abs(x) < inf), y * power_of_two(third), 2 * abs(x)), x)
 
 
 @implements(maths.hypot)
