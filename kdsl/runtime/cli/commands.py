@@ -139,10 +139,9 @@ def targets(options: Namespace) -> None:
 
 
 def _summary(machine: Target) -> str:
-    own = vars(type(machine))["__doc__"] or ""
-    if own.startswith(f"{type(machine).__name__}("):  # written by `dataclass`
-        own = inspect.getdoc(sys.modules[type(machine).__module__]) or ""
-    return own.partition("\n")[0]
+    """The first sentence of its module's docstring."""
+    about = inspect.getdoc(sys.modules[f"kdsl.backend.targets.{machine.name}"]) or ""
+    return re.split(r"\.(?:\s|$)", about.removeprefix(f"The `{machine.name}` target: "))[0]
 
 
 def _say(text: str, plain: bool = False) -> None:
