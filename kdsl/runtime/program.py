@@ -82,6 +82,7 @@ def assemble(text: str, target: str | Target | None = None) -> Program:
 def listed_target(text: str, name: str | None) -> Target:
     """The target of that name, or else the listing's, with the parameters that it records."""
     if name is None:
+        text = re.sub(r"\r+\n?", "\n", text)
         directive = _TARGET_DIRECTIVE.search(text)
         if not directive:
             raise ValueError('the listing has no .target line; name one: assemble(text, "pe")')

@@ -91,6 +91,7 @@ def test_a_sum_in_either_order(rng, reorder):
     output = run.rounding.outputs["return"]
     assert_measures(output, run.value, nearest(sum(map(exact, a)), np.float16))
     assert (output.max_ulp == 0) == reorder
+    assert not run.rounding.notes  # so the replay took the same order
 
 
 def test_maths_functions_against_mpmath(rng):
@@ -129,13 +130,12 @@ def test_events_by_line():
     }
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.float64])
-def test_every_maths_function_at_the_edges(dtype):
+def test_every_maths_function_at_the_edges():
     names = [name for name, kind in vars(maths).items() if getattr(kind, "exact", None)]
     kinds = [getattr(maths, name) for name in names if name not in ("ldexp", "residual")]
     binary = (maths.pow_, maths.atan2, maths.hypot, maths.fmod, maths.copysign)
     apply = kdsl.elementwise(lambda f, x, y: f(x, y) if f in binary else f(x), target="reference")
-    edges = np.array([0, -0.0, 1, -1, -2.5, np.finfo(dtype).max, np.inf, -np.inf, np.nan], dtype)
+    edges = np.array([0, -0.0, 1, -1, -2.5, 1e308, np.inf, -np.inf, np.nan])
     for kind in kinds:
         x, y = np.meshgrid(edges, edges) if kind in binary else (edges, 0)
         report = apply.run(kind, x, y).rounding

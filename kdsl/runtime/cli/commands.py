@@ -252,8 +252,10 @@ def _changes(before: list[str], after: list[str]) -> Iterator[str]:
 def _compared(
     chosen: Kernel[Any, Any], name: str, args: list[Any], keywords: dict[str, Any]
 ) -> dict[str, Any]:
-    row = dict.fromkeys(("target", "cycles", "cycles_an_element", "max_ulp", "refusal"))
-    row |= {"target": name, "notes": []}
+    row: dict[str, Any] = dict.fromkeys(
+        ("target", "cycles", "cycles_an_element", "max_ulp", "refusal")
+    )
+    row["target"], row["notes"] = name, []
     own = chosen._specialisations.target
 
     def attempt() -> Run:

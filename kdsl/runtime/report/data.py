@@ -28,6 +28,7 @@ def of_run(view: View) -> str:
             "printed": run.printed,
             "notes": view.notes,
             "listing": run.listing,
+            **view.record.execution.extras,
         }
     )
 

@@ -7,15 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.reorder import order_reductions
 from kdsl.ir import ops
 from kdsl.ir.interface import ArrayResult, Static
 from kdsl.ir.memory import Memory
 from kdsl.ir.nodes import Function
 from kdsl.ir.types import Type, type_of
-from kdsl.runtime import reals
-from kdsl.runtime.paired import Faulted, Inexact, OutOfSteps, PairedInterpreter
+from kdsl.runtime.rounding import reals
+from kdsl.runtime.rounding.paired import Inexact, OutOfSteps, PairedInterpreter
+from kdsl.runtime.rounding.rounder import Faulted
 from kdsl.runtime.run import Record, flatten
 from kdsl.runtime.snapshot import BYTES_KEPT, snapshot
+from kdsl.runtime.specialise import compiling
 from kdsl.runtime.ulp import ulp
 
 # How much of a run is replayed, in interpreted ops: for `Run.rounding`, and for a display of it.
@@ -59,8 +63,9 @@ def measure(record: Record, steps: int = STEPS) -> Rounding:
         return Rounding(fused, notes=[note])
     replay = _Replay(function, record, steps)
     outputs = dict(replay.outputs(record.after))
-    in_intrinsics = (op for op in replay.interpreter.spelt_out if op.kind is ops.fma)
-    fused = sorted({*fused, *(op.at.outermost.line for op in in_intrinsics)})
+    for intrinsic, definition in replay.interpreter.definitions.items():
+        if any(op.kind is ops.fma for op in definition.walk()):
+            fused = sorted({*fused, intrinsic.at.outermost.line})
     events = dict(sorted(replay.interpreter.events.items()))
     return Rounding(fused, outputs, events, replay.results is not None, list(replay.notes()))
 
@@ -69,8 +74,11 @@ class _Replay:
     """The traced source, interpreted on a copy of a run's inputs."""
 
     def __init__(self, function: Function, record: Record, steps: int) -> None:
+        machine = record.compiled.target.capabilities
+        with compiling:
+            function = order_reductions(function, Context(machine))
         self.function, self.steps = function, steps
-        self.interpreter = PairedInterpreter(function, record.compiled.target.capabilities, steps)
+        self.interpreter = PairedInterpreter(function, machine, steps)
         self.results: list[Any] | None = None
         self.stopped_by: Faulted | None = None
         self.unlike: list[str] = []  # outputs for which the replay and the run differ
@@ -145,7 +153,7 @@ class _Replay:
             )
         if self.unlike:
             yield (
-                f"events come from a replay in source order, whose {', '.join(self.unlike)} "
+                f"events come from a replay, whose {', '.join(self.unlike)} "
                 "differs from the run's; the distances are the run's own"
             )
         for line, name in sorted(self.interpreter.opaque):

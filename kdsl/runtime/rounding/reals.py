@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from kdsl.ir import maths
 from kdsl.ir.lazy import load
 from kdsl.ir.opkind import OpKind
 from kdsl.ir.types import FloatFormat
@@ -16,18 +15,11 @@ Real = Any
 
 # Far outside every format. Beyond it a real is zero or infinite, so that exp(exp(x)) still ends.
 _EXPONENT_LIMIT = 20_000
-# The reals have one zero. These functions tell the two apart, so they see one just below it.
-_READ_SIGN_OF_ZERO = (maths.copysign, maths.atan2)
-_NEGATIVE_ZERO = -mp.ldexp(1, -2 * _EXPONENT_LIMIT)
 _exactly = lru_cache(maxsize=1024)(mp.mpf)
 
 
-def real(number: Any, kind: OpKind | None = None) -> Real:
-    """A NumPy scalar as an operand of `kind`."""
-    value = number.item()
-    if not value and kind in _READ_SIGN_OF_ZERO and math.copysign(1, value) < 0:
-        return _NEGATIVE_ZERO
-    return _exactly(value)
+def real(number: Any) -> Real:
+    return _exactly(number.item())
 
 
 def evaluate(kind: OpKind, operands: Sequence[Real]) -> Real | None:

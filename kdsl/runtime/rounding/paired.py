@@ -10,21 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdsl.backend.passes.expand import expansion_of
 from kdsl.backend.target import Capabilities
 from kdsl.backend.targets.reference import INTERPRETER
-from kdsl.ir import ops
+from kdsl.ir import maths, ops
 from kdsl.ir.builder import Builder
-from kdsl.ir.errors import CompileError
 from kdsl.ir.interpret import Interpreter
 from kdsl.ir.memory import Memory
-from kdsl.ir.nodes import Const, Function, Op, Region, Value
-from kdsl.ir.opkind import Effect
-from kdsl.ir.types import FloatFormat, Type
-from kdsl.library.lanes import flusher
-from kdsl.runtime import reals
-from kdsl.runtime.reals import Real
-from kdsl.runtime.specialise import compiling
+from kdsl.ir.nodes import Const, Function, Op, Region
+from kdsl.runtime.rounding import reals
+from kdsl.runtime.rounding.events import Event, event_of
+from kdsl.runtime.rounding.reals import Real
+from kdsl.runtime.rounding.rounder import Rounder, is_float
 
 # These move lanes without looking at them, so their NumPy meaning moves real numbers as well.
 _MOVES = (ops.select, ops.splat, ops.extract, ops.shuffle, ops.permute)
@@ -40,47 +36,8 @@ class Inexact(NamedTuple):
     exact: Any  # a Real; for a vector, an array of them, with None in the lanes that are exact
 
 
-class _Event(NamedTuple):
-    kind: str
-    result: float
-    lane: int
-    lanes: int
-
-    def shows_in(self, vector: np.ndarray) -> bool:
-        candidates = vector[self.lane : self.lane + 1] if len(vector) == self.lanes else vector
-        return any(repr(float(x)) == repr(self.result) for x in candidates)
-
-
 class OutOfSteps(Exception):
     pass
-
-
-class Faulted(Exception):
-    """The kernel raised in its replay, though not in its run."""
-
-
-class _Rounder(Interpreter):
-    """Computes as a machine does, and counts the work."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.steps = 0
-        self.flushes = INTERPRETER.flushes
-
-    def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
-        if op.kind.effect is Effect.FAULTS:
-            try:
-                return super().evaluate(op, operands)
-            except Exception as fault:
-                raise Faulted(fault) from None
-        if not self.flushes(op):
-            return super().evaluate(op, operands)
-        results = super().evaluate(op, list(map(_flushed, op.args, operands)))
-        return list(map(_flushed, op.results, results))
-
-    def run(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
-        self.steps += len(region.ops)
-        return super().run(region, arguments)
 
 
 class PairedInterpreter(Interpreter):
@@ -88,14 +45,14 @@ class PairedInterpreter(Interpreter):
 
     def __init__(self, function: Function, machine: Capabilities, steps: float) -> None:
         super().__init__()
-        self.function, self.machine, self.limit = function, machine, steps
+        self.function, self.limit = function, steps
         loops = (op for op in function.body.ops if op.kind is ops.for_ and not op.results)
         self.implicit_loop = next(loops, None) if function.interface.elementwise else None
-        self.rounder = _Rounder()
-        self.routines: dict[Op, Region | None] = {}
+        self.steps = 0
+        # An intrinsic's definition spells out its machine's arithmetic in plain ops.
+        self.on_machine, self.as_defined = Rounder(machine), Rounder(INTERPRETER)
         self.definitions: dict[Op, Region] = {}
-        self.spelt_out: set[Op] = set()  # the ops of those
-        self.held: list[_Event] | None = None  # events inside an intrinsic
+        self.held: list[Event] | None = None  # events inside an intrinsic
         self.stored: dict[int, Inexact] = {}  # by address, so that overlapping arguments agree
         self.written: defaultdict[Memory, set[int]] = defaultdict(set)
         self.events: defaultdict[int, Counter[str]] = defaultdict(Counter)
@@ -105,9 +62,9 @@ class PairedInterpreter(Interpreter):
         return value.rounded if type(value) is Inexact else value
 
     def run(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
-        if self.rounder.steps > self.limit:
+        if self.steps + self.on_machine.steps + self.as_defined.steps > self.limit:
             raise OutOfSteps
-        self.rounder.steps += len(region.ops) + 1
+        self.steps += len(region.ops) + 1
         return super().run(region, arguments)
 
     def control(self, op: Op, operands: list[Any]) -> list[Any]:
@@ -124,18 +81,13 @@ class PairedInterpreter(Interpreter):
         if op.kind.define and not op.kind.evaluate and not op.kind.exact:
             return self._intrinsic(op, operands)
         rounded = [x.rounded if type(x) is Inexact else x for x in operands]
-        if op not in self.routines:
-            self.routines[op] = self._routine(op)
-        routine = self.routines[op]
-        self.rounder.flushes = (INTERPRETER if op in self.spelt_out else self.machine).flushes
-        results = (
-            self.rounder.run(routine, rounded) if routine else self.rounder.evaluate(op, rounded)
-        )
+        rounder = self.on_machine if self.held is None else self.as_defined
+        results = rounder.compute(op, rounded)
         if op.kind is ops.store or op.kind is ops.compress_store:
             self._store(op, *operands)
-        elif op.results and _is_float(op.results[0].type):
+        elif op.results and is_float(op.results[0]):
             return [self._paired(op, operands, results[0]), *results[1:]]
-        elif Inexact in map(type, operands) or self.rounder.flushes(op):
+        elif Inexact in map(type, operands) or rounder.machine.flushes(op):
             self._decided(op, operands, results[0] if results else None)
         return results
 
@@ -146,20 +98,19 @@ class PairedInterpreter(Interpreter):
         held, self.held = self.held, outer
         if held:
             pairs = zip(op.results, results, strict=True)
-            floats = [np.ravel(self.plain(x)) for result, x in pairs if _is_float(result.type)]
+            floats = [np.ravel(self.plain(x)) for result, x in pairs if is_float(result)]
             for event in held:
                 if not floats or any(map(event.shows_in, floats)):
                     self._count(op, event)
         return results
 
-    def _count(self, op: Op, event: _Event) -> None:
+    def _count(self, op: Op, event: Event) -> None:
         if self.held is None:
             self.events[op.at.outermost.line][event.kind] += 1
         else:
             self.held.append(event)
 
     def _definition(self, intrinsic: Op) -> Region:
-        """An intrinsic's meaning in plain ops, which already spell out its machine's arithmetic."""
         if intrinsic not in self.definitions:
             assert intrinsic.kind.define
             b = Builder(intrinsic.at)
@@ -168,24 +119,7 @@ class PairedInterpreter(Interpreter):
                 args = (x if isinstance(x, Const) else param for x, param in pairs)
                 region.results = tuple(intrinsic.kind.define(b, *args, **intrinsic.attrs))
             self.definitions[intrinsic] = region
-            self.spelt_out.update(region.walk())
         return self.definitions[intrinsic]
-
-    def _routine(self, op: Op) -> Region | None:
-        """How the machine computes a float op that it lacks. Integers are the same everywhere."""
-        types = [x.type for x in (*op.args, *op.results) if isinstance(x.type, Type)]
-        is_arithmetic = op.kind.lanewise and op.kind not in _MOVES and any(map(_is_float, types))
-        with compiling:
-            if (
-                is_arithmetic
-                and op not in self.spelt_out
-                and all(t.strong.element in self.machine.types for t in types)
-            ):
-                try:
-                    return expansion_of(op, self.machine)
-                except CompileError:
-                    pass  # the machine never ran it: it was folded away, or worked out at launch
-            return None if INTERPRETER.has(op) else expansion_of(op, INTERPRETER)
 
     def _paired(self, op: Op, operands: list[Any], result: Any) -> Any:
         kind, lanes = op.kind, op.results[0].type.lanes
@@ -194,7 +128,7 @@ class PairedInterpreter(Interpreter):
             exact = self._load(op, result, *operands)
         elif kind in _MOVES and kind.evaluate:
             pairs = zip(op.args, operands, strict=True)
-            moved = [_exact(x) if _is_float(arg.type) else x for arg, x in pairs]
+            moved = [_exact(x) if is_float(arg) else x for arg, x in pairs]
             exact = kind.evaluate(_OF_OBJECTS, *moved, **op.attrs)
         elif kind is ops.reduce and (by := op.attrs["by"]).exact:
             values = [_real(x) for x in _lanes(operands[0])]
@@ -202,31 +136,35 @@ class PairedInterpreter(Interpreter):
         elif kind.exact and kind.lanewise and lanes == 1:
             exact = self._arithmetic(op, operands, result)
         elif kind.exact and kind.lanewise:
-            self.rounder.steps += lanes
+            self.steps += lanes
             rows = zip(zip(*map(_lanes, operands), strict=True), result, range(lanes), strict=True)
             exact = np.array([self._arithmetic(op, *row) for row in rows], object)
         elif kind not in (*_READS_BITS, ops.lookup) or Inexact in map(type, operands):
             self.opaque.add((op.at.outermost.line, kind.name))
-        is_exact = (
-            all(x is None for x in exact) if lanes > 1 and exact is not None else exact is None
-        )
-        return result if is_exact else Inexact(result, exact)
+        if lanes > 1 and exact is not None and all(x is None for x in exact):
+            return result
+        return result if exact is None else Inexact(result, exact)
 
     def _arithmetic(
         self, op: Op, operands: Sequence[Any], result: Any, lane: int = 0
     ) -> Real | None:
         """One lane's real result, or None if the rounded one stands for it."""
-        self.rounder.steps += 3  # real arithmetic is the slow part
+        self.steps += 3  # real arithmetic is the slow part
         format, value = op.results[0].type.format, float(result)
-        if not _normal(value, format) or any(map(_is_subnormal, op.args, operands)):
-            if event := _event(op, [self.plain(x) for x in operands], value, format):
-                self._count(op, _Event(event, value, lane, op.results[0].type.lanes))
+        if event := event_of(op, list(map(self.plain, operands)), value, lane):
+            self._count(op, event)
         is_inexact = Inexact in map(type, operands)
         if op.kind is ops.convert and not is_inexact and self._is_given(op):
             return None
-        exact = reals.evaluate(op.kind, [_real(x, op.kind) for x in operands])
+        values = list(map(_real, operands))
+        # The reals have one zero and no sign for NaN, but these two functions read both.
+        if op.kind is maths.copysign and type(operands[1]) is not Inexact:
+            values[1] = math.copysign(1, operands[1])
+        elif op.kind is maths.atan2 and not all(x and reals.mp.isfinite(x) for x in values):
+            return None
+        exact = reals.evaluate(op.kind, values)
         if exact is None:
-            has_meaning = is_inexact and all(reals.mp.isfinite(_real(x)) for x in operands)
+            has_meaning = is_inexact and all(map(reals.mp.isfinite, values))
             return reals.mp.nan if has_meaning and math.isfinite(value) else None
         if op.attrs.get("saturate"):  # which is part of the formula
             exact = reals.mp.mpf(max(-format.largest, min(exact, format.largest)))
@@ -272,16 +210,8 @@ class PairedInterpreter(Interpreter):
                 self.stored.pop(address, None)
 
 
-def _is_float(type: Any) -> bool:
-    return isinstance(type, Type) and type.is_float
-
-
-def _flushed(x: Value, value: Any) -> Any:
-    return flusher(x.type.element)(value) if _is_float(x.type) else value
-
-
-def _real(value: Any, kind: Any = None) -> Real:
-    return value.exact if type(value) is Inexact else reals.real(value, kind)
+def _real(value: Any) -> Real:
+    return value.exact if type(value) is Inexact else reals.real(value)
 
 
 def _exact(value: Any) -> Any:
@@ -306,40 +236,3 @@ def _places(op: Op, offset: Any, mask: Any, lanes: int) -> list[tuple[int, int]]
     if op.kind is ops.compress_store:
         return [(lane, int(offset) + i) for i, lane in enumerate(active)]
     return [(lane, int(offset) + lane * op.attrs.get("stride", 1)) for lane in active]
-
-
-def _normal(value: float, format: FloatFormat) -> bool:
-    return 2.0**format.min_exponent < abs(value) < format.largest
-
-
-def _is_subnormal(arg: Any, value: Any) -> bool:
-    format, rounded = arg.type.format, value.rounded if type(value) is Inexact else value
-    return bool(format) and 0 < abs(float(rounded)) < 2.0**format.min_exponent
-
-
-def _event(op: Op, operands: list[Any], result: float, format: FloatFormat) -> str | None:
-    """What befell one op at the edge of its format, judged from its own rounded operands."""
-    given = [float(x) for x in operands]
-    if not all(map(math.isfinite, given)):
-        return "nan" if math.isnan(result) and not any(map(math.isnan, given)) else None
-    true = reals.evaluate(op.kind, [reals.real(x, op.kind) for x in operands])
-    if true is None or (reals.mp.isinf(true) and 0 in given):
-        return "nan" if math.isnan(result) else "pole" if math.isinf(result) else None
-    best = reals.nearest(true, format)
-    if abs(best) > format.largest or math.isinf(result):
-        return "overflow"
-    if math.isnan(result):
-        return "nan"
-    if result != best and _was_flushed(op, operands, result, format):
-        return "flush"
-    return "underflow" if abs(true) < 2.0**format.min_exponent and true != result else None
-
-
-def _was_flushed(op: Op, operands: list[Any], result: float, format: FloatFormat) -> bool:
-    """Whether a zero in place of a subnormal result or operand explains a misrounded result."""
-    if not result:
-        return op.attrs.get("rounding", "nearest_even") == "nearest_even"
-    flushed = list(map(_is_subnormal, op.args, operands))
-    zeroed = [reals.real(x) * (not gone) for x, gone in zip(operands, flushed, strict=True)]
-    without = reals.evaluate(op.kind, zeroed) if any(flushed) else None
-    return without is not None and reals.nearest(without, format) == result
