@@ -3,6 +3,7 @@
 Each works only inside a kernel. `kdsl.library.simd` and its siblings say what they compute.
 """
 
+import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -411,6 +412,9 @@ def Unroll(*bounds: Any, **hints: Any) -> Any:
     return tuple(range(*bounds)) if is_static(bounds) else call(range, *bounds)
 
 
+unroll = Unroll
+
+
 @_public
 def SimdVF() -> Any:
     """For `with`. A kernel is one vector function already, so it only indents."""
@@ -440,6 +444,8 @@ __all__ += ["float16", "float32", *_NARROW]
 
 
 def __getattr__(name: str) -> Any:
+    if re.fullmatch(r"(u?int|b?float|bool)\w*x\d+", name):
+        return name  # such as `int32x64`, for `reinterpret`
     if name not in _NARROW:
         raise AttributeError(f"module 'kdsl.simd' has no attribute {name!r}")
     return getattr(load("ml_dtypes"), _NARROW[name])

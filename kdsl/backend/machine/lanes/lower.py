@@ -161,7 +161,8 @@ class Lowering(ABC):
         pitch = register(x.type).lanes // len(x)
         if isinstance(lane.value, Const):
             return self.lane(whole(x), x.constant(I32, lane.value.number % len(x) * pitch))
-        return self.lane(whole(x), (lane.to(I32) & len(x) - 1) * pitch)
+        number = lane.to(I32) & len(x) - 1
+        return self.lane(whole(x), number * pitch if pitch > 1 else number)
 
     def on_convert(self, x: Lanes, *random: Lanes, to: Type, **how: Any) -> Lanes:
         if x.type.is_bool:

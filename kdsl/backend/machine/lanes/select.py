@@ -6,6 +6,7 @@ from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any, ClassVar
 
 from kdsl.backend.machine.code import Branch, Code, Inst, Loop, Node, Step, rewrite, steps
@@ -13,7 +14,7 @@ from kdsl.backend.machine.header import Header, immediate
 from kdsl.backend.machine.lanes.access import Access, Accessing, Linear
 from kdsl.backend.machine.lanes.isa import FREE, LaneSet, Setting
 from kdsl.backend.machine.lanes.lower import Lowering, leading, scalar_of
-from kdsl.backend.machine.operands import Address, Operand, Virtual
+from kdsl.backend.machine.operands import Address, Bits, Operand, Virtual
 from kdsl.backend.machine.select import Selector
 from kdsl.backend.machine.table import Instruction
 from kdsl.ir import ops
@@ -31,7 +32,7 @@ class LaneSelector(Selector):
         self.source: Op | None = None  # the op of the function that is being selected
         self.pinned: set[Step] = set()  # what the source wrote, and must issue as it is
         self.forms: dict[Value, Linear] = {}  # of 32-bit scalars
-        self.sums: ChainMap[Any, Virtual] = ChainMap()  # registers that hold a form's terms
+        self.known: ChainMap[Any, Virtual] = ChainMap()  # what the open blocks have computed
         self.hoisted: dict[Any, Any] = {}  # constants and tables
 
     def run(self) -> Code:
@@ -55,20 +56,25 @@ class LaneSelector(Selector):
         self.code.emit(self.isa["s.mov"], made, operand, Setting("t", t.name))
         return made
 
-    def _hoist(self, value: Const) -> Virtual:
-        """Make a constant ahead of all the loops and branches that are open."""
-        with self.code.inside(self.code.nodes):
-            before = len(self.code.nodes)
-            if value.type.lanes == 1:
-                made = self.moved(immediate(value.value), value.type)
-            else:
-                made = self.register(self.lowered(lambda: self.lowering.constant(value)))
-            made.constant |= len(self.code.nodes) == before + 1 and not self.code.nodes[-1].reads()  # type: ignore[union-attr]
-        self.hoisted[value] = made
+    def made(self, value: Const) -> Virtual:
+        """A new register, holding a constant."""
+        if value.type.lanes == 1:
+            return self.moved(immediate(value.value), value.type)
+        outer, self.known = self.known, ChainMap()
+        made = self.register(self.lowered(lambda: self.lowering.constant(value)))
+        self.known = outer
         return made
 
+    def _hoist(self, value: Const) -> Virtual:
+        """Make a constant ahead of all the loops and branches that are open."""
+        nodes: list[Any] = self.code.nodes
+        with self.code.inside(nodes):
+            before, made = len(nodes), self.made(value)
+        made.constant |= len(nodes) == before + 1 and not nodes[-1].reads()
+        return self.hoisted.setdefault(value, made)
+
     def materialise(self, dst: Virtual, value: Value) -> None:
-        self.code.copy(dst, self.register(value))
+        self.code.copy(dst, self.made(value) if isinstance(value, Const) else self.register(value))
 
     def define(self, value: Value) -> Virtual:
         if isinstance(value.type, Buffer):
@@ -136,19 +142,15 @@ class LaneSelector(Selector):
         return x.times(y.constant) if not y.terms else None if x.terms else y.times(x.constant)
 
     def scalar(self, name: str, *operands: Operand) -> Virtual:
-        made = Virtual(self.class_of(I32))
-        self.code.emit(self.isa[f"s.{name}"], made, *operands, Setting("t", I32.name))
-        return made
+        key = self.isa[f"s.{name}"], *operands, Setting("t", I32.name)
+        if key not in self.known:
+            self.known[key] = Virtual(self.class_of(I32))
+            self.code.emit(key[0], self.known[key], *key[1:])
+        return self.known[key]
 
     def summed(self, terms: tuple[tuple[Virtual, int], ...]) -> Virtual:
-        if terms not in self.sums:
-            (*others, (register, times)) = terms
-            if others:
-                register = self.scalar("add", self.summed(terms[:-1]), self.summed(terms[-1:]))
-            elif times != 1:
-                register = self.scalar("mul", register, times)
-            self.sums[terms] = register
-        return self.sums[terms]
+        products = (x if times == 1 else self.scalar("mul", x, times) for x, times in terms)
+        return reduce(partial(self.scalar, "add"), products)
 
     def located(self, buffer: Value, offset: Linear) -> Address:
         base = self.summed(offset.terms) if offset.terms else None
@@ -232,11 +234,19 @@ class LaneSelector(Selector):
         t = attrs.pop("t")
         operands += [Setting(key, str(x) if isinstance(x, Type) else x) for key, x in attrs.items()]
         operands.sort(key=lambda operand: isinstance(operand, Setting))
-        results = [self.define(result) for result in op.results]
-        if guard:
-            self.assign(results, incomes)
         spec = self.isa.by_kind[kind, t.lanes == 1]
         operands.append(Setting("t", t.name))
+        # Some numbers go by their text, since 0.0 equals -0.0, and a float its bits.
+        key = spec, *(str(x) if isinstance(x, float | Bits) else x for x in operands)
+        reusable = len(op.results) == 1 and not (access or guard or op is self.source)
+        if reusable and key in self.known:
+            self.operands[op.result] = self.known[key]
+            return
+        results = [self.define(result) for result in op.results]
+        if reusable:
+            self.known[key] = results[0]
+        if guard:
+            self.assign(results, incomes)
         inst = Accessing(spec, [*results, *operands], op.at, guard, bool(negated), access=access)
         self.code.add(inst)
         if op is self.source:
@@ -246,10 +256,10 @@ class LaneSelector(Selector):
 
     @contextmanager
     def scope(self, block: list[Node]) -> Iterator[None]:
-        self.sums = self.sums.new_child()
+        self.known = self.known.new_child()
         with self.code.inside(block):
             yield
-        self.sums = self.sums.parents
+        self.known = self.known.parents
 
     def closing(
         self, node: Loop | Branch, counter: Virtual | None = None, trips: Any = None
