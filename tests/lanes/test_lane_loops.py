@@ -219,7 +219,7 @@ def test_more_values_than_registers(target):
     assert "spill" in agree(crowded, target, *sample(i32, 2, 128)).listing
 
 
-@pytest.mark.parametrize("name", ["exp", "log", "tanh", "sqrt"])
+@pytest.mark.parametrize("name", ["exp", "log", "tanh", "sin", "sqrt"])
 def test_the_maths_library(name, target):
     function = getattr(kdsl.math, name)
     x = np.random.default_rng(2).uniform(0.01, 20, 100).astype(f32)
@@ -239,3 +239,16 @@ def test_the_listing_repeats_the_run(target):
 def test_f64_is_refused(target):
     with pytest.raises(kdsl.CompileError, match=r"f64|float64"):
         kdsl.kernel(leaky).run(np.ones(9), np.ones(9), target=target)
+
+
+def test_arrays_that_trade_places(target):
+    def relax(old, new):
+        for _ in range(7):
+            for i in range(1, len(old) - 1):
+                new[i] = (old[i - 1] + old[i + 1]) * 0.5
+            old, new = new, old
+        return old[5]
+
+    agree(relax, target, *sample(f32, 2, 200))
+    with pytest.raises(kdsl.CompileError, match="which array"):
+        kdsl.kernel(lambda a, b: (a if a[0] else b).sum()).run(*sample(f32, 2, 9), target=target)

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 
+from kdsl.backend.machine.lanes.lower import Lowering
 from kdsl.backend.target import Capabilities, Vectors
 from kdsl.ir.nodes import Op
-from kdsl.ir.types import Type
 from kdsl.library.lanes import BYTES
 
 
 def capabilities(
-    name: str, has: Callable[[Op], bool], types: frozenset[Type], registers: int
+    name: str, lowering: Lowering, registers: int, flushes: Callable[[Op], bool]
 ) -> Capabilities:
     return Capabilities(
         name,
-        types,
-        has,
+        lowering.types,
+        lowering.has,
         Vectors.REGISTERS,
         vector_bits=8 * BYTES,
         vector_registers=registers,
@@ -22,4 +22,5 @@ def capabilities(
         binds_shapes=True,
         branches_on_lanes=False,
         scalar_fallback=False,
+        flushes=flushes,
     )

@@ -18,7 +18,7 @@ from kdsl.backend.machine.operands import Address, Bits, Operand, Virtual
 from kdsl.backend.machine.select import Selector
 from kdsl.backend.machine.table import Instruction
 from kdsl.ir import ops
-from kdsl.ir.nodes import FALSE, Const, Function, Op, Region, Value
+from kdsl.ir.nodes import FALSE, Const, Function, Op, Region, Value, const
 from kdsl.ir.types import I32, Buffer, Type
 from kdsl.library.lanes import Intrinsic, Lanes
 
@@ -77,11 +77,26 @@ class LaneSelector(Selector):
         self.code.copy(dst, self.made(value) if isinstance(value, Const) else self.register(value))
 
     def define(self, value: Value) -> Virtual:
-        if isinstance(value.type, Buffer):
-            message = "on this machine, which array a variable names cannot change at run time"
-            raise self.refusal(message, "index one array of them, or write out each case")
         self.forms.pop(value, None)
         return super().define(value)
+
+    def carry(self, params: Sequence[Value], initial: Sequence[Value]) -> list[Any]:
+        """A listing names its arrays, so a variable that holds one is no register."""
+        carried = [
+            self.address(x) if isinstance(x.type, Buffer) else self.define(p)
+            for p, x in zip(params, initial, strict=True)
+        ]
+        self.operands.update(zip(params, carried, strict=True))
+        self.assign(carried, initial)
+        return carried
+
+    def assign(self, dsts: Sequence[Any], values: Sequence[Value]) -> None:
+        pairs = list(zip(dsts, values, strict=True))
+        if any(isinstance(x.type, Buffer) and self.address(x) != dst for dst, x in pairs):
+            message = "on this machine, which array a variable names cannot depend on the data"
+            raise self.refusal(message, "index one array of them, or write out each case")
+        numbers = [(dst, x) for dst, x in pairs if not isinstance(x.type, Buffer)]
+        super().assign([dst for dst, _ in numbers], [x for _, x in numbers])
 
     def alias(self, values: Sequence[Value], sources: Sequence[Value]) -> None:
         found = [
@@ -269,7 +284,7 @@ class LaneSelector(Selector):
     def on_if(self, op: Op) -> None:
         code, jump, branch = self.code, self.isa["jump"], Branch()
         otherwise, end = code.label("else"), code.label("end")
-        results = [self.define(result) for result in op.results]
+        results = [None if isinstance(x.type, Buffer) else self.define(x) for x in op.results]
         for block, region in zip(branch.blocks, op.regions, strict=True):
             with self.scope(block):
                 self.region(region)
@@ -300,9 +315,35 @@ class LaneSelector(Selector):
         code.block += [loop, end]
         self.alias(op.results, test.params)
 
+    def copies(self, op: Op) -> int:
+        """How many trips to select as one. Arrays that trade places must be back in their own."""
+        (body,), names = op.regions, list(op.args[1:])
+        params = dict(zip(body.params[1:], range(len(names)), strict=True))
+        moving = [n for n, x in enumerate(names) if isinstance(x.type, Buffer)]
+        if isinstance(op.args[0], Const) and body.results[0] is FALSE:
+            for period in range(1, len(moving) + 1):
+                names = [names[params[x]] if x in params else x for x in body.results[1:]]
+                if all(names[n] is op.args[1 + n] for n in moving):
+                    return period
+        return 1
+
     def on_for(self, op: Op) -> None:
+        trips, copies = op.args[0], self.copies(op)
         self.alias(op.results, op.args[1:])
-        self.counted(op, op.args[0], Linear())
+        if copies == 1:
+            self.counted(op, trips, Linear())
+        elif isinstance(trips, Const):
+            rounds = trips.number // copies if trips.number >= 2 * copies else 0
+            if rounds:
+                self.counted(op, const(I32, rounds), Linear(), copies)
+            for number in range(rounds * copies, trips.number):
+                self.alias(op.results, self.trip(op, Linear(number), op.results))
+        else:
+            count, shift = Lanes(self.lowering.b, trips), copies.bit_length() - 1
+            rounds = self.lowered(lambda: count.clamped(0, I32.limits[1]) >> shift)
+            self.counted(op, rounds, Linear(), copies)
+            left = self.lowered(lambda: count - Lanes(count.b, rounds) * copies)
+            self.counted(op, left, self.form(rounds).times(copies))
 
     def trip(self, op: Op, number: Linear, carried: Sequence[Value]) -> Sequence[Value]:
         """Select a loop's body once, and give what it carries on."""

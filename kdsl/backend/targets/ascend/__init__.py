@@ -30,7 +30,8 @@ from kdsl.library.simd_memory import BLOCK
 
 @cache
 def _capabilities(fast_math: bool) -> Capabilities:
-    return capabilities("ascend", AscendLowering(fast_math).has, AscendLowering.held, 32)
+    flushing = (ops.div, *[maths.sqrt, maths.exp, maths.log] * fast_math)
+    return capabilities("ascend", AscendLowering(fast_math), 32, lambda op: op.kind in flushing)
 
 
 def _move(to: Register, source: Register, at: Position) -> list[Inst]:

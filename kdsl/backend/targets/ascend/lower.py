@@ -12,7 +12,7 @@ from kdsl.backend.targets.ascend.isa import SCALAR_INSTRUCTIONS, SCALAR_TYPES
 from kdsl.ir import maths, ops
 from kdsl.ir.nodes import Const, Op
 from kdsl.ir.opkind import OpKind, require
-from kdsl.ir.types import BOOL, F32, I32, I64, U8, U16, U32, U64, Type, integer
+from kdsl.ir.types import BOOL, F32, I32, U8, U16, U32, Type, integer
 from kdsl.library.lanes import BYTES, Lanes, register, unwrapped
 from kdsl.library.simd import INSTRUCTIONS
 from kdsl.library.simd_convert import ROUNDINGS
@@ -92,7 +92,6 @@ def _special(name: str, careful: str | None) -> Callable[..., Lanes]:
 class AscendLowering(Lowering):
     instructions = INSTRUCTIONS
     types = frozenset(SCALAR_TYPES)
-    held = types | {I64, U64}  # which only intrinsics work on
     table = {  # noqa: RUF012
         ops.add: _with_scalar("vadd"),
         ops.sub: _plain("vsub"),

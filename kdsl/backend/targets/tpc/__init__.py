@@ -21,7 +21,7 @@ from kdsl.backend.passes.rewrite import Rewriter
 from kdsl.backend.target import Alternative, Capabilities, Execution, Options
 from kdsl.backend.targets.tpc.execute import TpcExecutor
 from kdsl.backend.targets.tpc.isa import ISA, SPILL_SLOTS
-from kdsl.backend.targets.tpc.lower import TpcLowering
+from kdsl.backend.targets.tpc.lower import ARITHMETIC, TpcLowering
 from kdsl.backend.targets.tpc.schedule import Scheduler
 from kdsl.backend.targets.tpc.select import TpcSelector
 from kdsl.ir import ops
@@ -35,7 +35,7 @@ _LOCAL = {cls.file for cls in SPILL_SLOTS}
 _UNROLLS = (1, 2, 4, 8, 16, 32)
 
 
-_CAPABILITIES = capabilities("tpc", TpcLowering().has, TpcLowering.types, 40)
+_CAPABILITIES = capabilities("tpc", TpcLowering(), 40, lambda op: op.kind in ARITHMETIC)
 
 
 class _Spaced(Rewriter):

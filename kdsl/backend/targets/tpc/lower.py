@@ -23,6 +23,8 @@ from kdsl.ir.types import BOOL, I32, U8, Type, integer
 from kdsl.library.lanes import BYTES, MASK, Lanes, flush, register
 from kdsl.library.tpc import DUAL_GROUP, GROUP, INSTRUCTIONS, NUMBERS, ROUNDINGS, SWITCHES
 
+_ROUNDING = (maths.rint, maths.trunc, maths.ceil, maths.floor)
+ARITHMETIC = (ops.add, ops.sub, ops.mul, ops.fma, ops.convert, *ops.COMPARISONS, *_ROUNDING)
 _COMPARISONS = {ops.eq: "eq", ops.ne: "neq", ops.lt: "less", ops.le: "leq"}
 _SWITCH = {rounding: SWITCHES[name] for name, rounding in ROUNDINGS.items()}
 _BOTH_GROUPS = SWITCHES["MkWr(1, 0)"] | SWITCHES["MkWr(0, 1)"]
@@ -87,10 +89,7 @@ class TpcLowering(Lowering):
         ops.shr: _shift_right,
         ops.select: _select,
         flush: lambda m, x: x,  # it stands beside arithmetic, which does that here
-        maths.rint: _plain("nearbyint"),
-        maths.trunc: _plain("nearbyint", switches=SWITCHES["SW_RZ"]),
-        maths.ceil: _plain("nearbyint", switches=SWITCHES["SW_RU"]),
-        maths.floor: _plain("nearbyint", switches=SWITCHES["SW_RD"]),
+        **{kind: _plain("nearbyint", switches=n << 16) for n, kind in enumerate(_ROUNDING)},
     }
 
     def has(self, op: Op) -> bool:

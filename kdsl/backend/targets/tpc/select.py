@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from kdsl.backend.machine.code import Code, Inst
 from kdsl.backend.machine.header import Header
-from kdsl.backend.machine.lanes.access import Access, Linear
+from kdsl.backend.machine.lanes.access import Access
 from kdsl.backend.machine.lanes.isa import Setting
 from kdsl.backend.machine.lanes.select import LaneSelector
 from kdsl.backend.machine.memory import Array
@@ -18,7 +16,7 @@ from kdsl.backend.targets.tpc import printing
 from kdsl.backend.targets.tpc.isa import FLAGS, ISA, PREDICATES, SCALARS, TENSORS, VECTORS
 from kdsl.backend.targets.tpc.lower import TpcLowering
 from kdsl.ir import ops
-from kdsl.ir.nodes import FALSE, Const, Function, Op, Value, const
+from kdsl.ir.nodes import FALSE, Const, Function, Op, Value
 from kdsl.ir.types import I32, U32, Type
 from kdsl.library.lanes import Intrinsic, Lanes
 from kdsl.library.tpc import DIMENSIONS, PLACE
@@ -150,29 +148,14 @@ class TpcSelector(LaneSelector):
 
     def copies(self, op: Op) -> int:
         """How many trips of a loop to put side by side, so that each hides the others' latency."""
-        inside = list(op.regions[0].walk())
+        inside, least = list(op.regions[0].walk()), super().copies(op)
         serial = any(x.regions or x.kind in (ops.printf, ops.cycles) for x in inside)
-        if serial or op.regions[0].results[0] is not FALSE or op.args[0].type is not I32:
-            return 1
+        if (
+            serial
+            or least > 1
+            or op.regions[0].results[0] is not FALSE
+            or op.args[0].type is not I32
+        ):
+            return least
         fitting = 1 << max(_UNROLLED_OPS // max(len(inside), 1), 1).bit_length() - 1
         return self.target.unroll or min(fitting, MOST_COPIES)
-
-    def on_for(self, op: Op) -> None:
-        trips, copies = op.args[0], self.copies(op)
-        if copies == 1:
-            return super().on_for(op)
-        self.alias(op.results, op.args[1:])
-        if isinstance(trips, Const):
-            rounds = trips.number // copies if trips.number >= 2 * copies else 0
-            if rounds:
-                self.counted(op, const(I32, rounds), Linear(), copies)
-            for number in range(rounds * copies, trips.number):
-                self.alias(op.results, self.trip(op, Linear(number), op.results))
-            return
-        count = Lanes(self.lowering.b, trips)
-        rounds = self.lowered(
-            lambda: count.clamped(0, np.iinfo(np.int32).max) >> copies.bit_length() - 1
-        )
-        self.counted(op, rounds, Linear(), copies)
-        left = self.lowered(lambda: count - Lanes(count.b, rounds) * copies)
-        self.counted(op, left, self.form(rounds).times(copies))

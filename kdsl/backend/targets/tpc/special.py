@@ -5,23 +5,21 @@ from typing import Any
 from kdsl.backend.passes.expand import expansion_of
 from kdsl.backend.passes.rewrite import Rewriter
 from kdsl.backend.targets.tpc import Tpc
-from kdsl.ir import maths, ops
+from kdsl.backend.targets.tpc.lower import ARITHMETIC
+from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Op, Value
 from kdsl.library.lanes import Lanes, flushed, unwrapped, wrapped
 from kdsl.library.tpc import result
 from kdsl.library.tpc_special import formula
 
-_ARITHMETIC = (ops.add, ops.sub, ops.mul, ops.fma, ops.convert, *ops.COMPARISONS)
-_ARITHMETIC += (maths.rint, maths.trunc, maths.ceil, maths.floor)  # type: ignore[assignment]
-
 
 class _Flushing(Rewriter):
     def operand(self, old: Value) -> Lanes:
         x = Lanes(self.b, self[old])
-        return x if old.kind in _ARITHMETIC and not isinstance(old, Const) else flushed(x)
+        return x if old.kind in ARITHMETIC and not isinstance(old, Const) else flushed(x)
 
     def visit(self, op: Op) -> Any:
-        if op.kind in _ARITHMETIC:
+        if op.kind in ARITHMETIC:
             operands = list(map(self.operand, op.args))
             return unwrapped(result(operands[0].emit(op.kind, *operands, **op.attrs)))
         if op.kind in (ops.min_, ops.max_) and op.result.type.is_float:
