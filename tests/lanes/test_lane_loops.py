@@ -249,6 +249,6 @@ def test_arrays_that_trade_places(target):
             old, new = new, old
         return old[5]
 
-    agree(relax, target, *sample(f32, 2, 200))
+    agree(relax, target, *sample(f32, 2, 200), vectorised=None)
     with pytest.raises(kdsl.CompileError, match="which array"):
         kdsl.kernel(lambda a, b: (a if a[0] else b).sum()).run(*sample(f32, 2, 9), target=target)
