@@ -72,15 +72,16 @@ for family, cpu, features in CPUS:
 # %%
 zen5 = kdsl.target("cpu", triple="x86_64-linux-gnu", cpu="znver5")
 listing = trailing_zeros.compile(np.ones(256, np.uint32), target=zen5).listing
-print(max(re.split(r"(?m)^(?=\.LBB)", listing), key=lambda block: block.count("vpopcntd")))
+print(max(re.split(r"(?m)^(?=\.LBB)|(?<=\n)(?=\s+j)", listing), key=lambda block: block.count("vpopcntd")))
 
 # %% [markdown]
 # ## Throughput and latency on this machine
 #
 # Throughput is the time an element when the counts are independent, on an array that stays in the
-# first-level cache. Latency is the time a step when each count feeds the next. The chain below
-# runs in one strip of lanes, and its step includes one `xor`. A strip of several registers shares
-# the CPU's units between them, so this is an upper bound on the latency of one.
+# cache. Latency is the time a step when each count feeds the next, here through one `xor`.
+#
+# Left alone, kdsl hides that latency by running several registers of lanes at once. Storing each
+# result 256 bits further along the same array stops it: a wider strip would read too early.
 
 # %%
 STEPS = 20_000
@@ -88,24 +89,22 @@ STEPS = 20_000
 
 @kdsl.kernel
 def chain(a, steps):
-    for i in range(len(a)):
+    lanes = 32 // a.itemsize
+    for i in range(len(a) - lanes):
         x = a[i]
         for _ in range(steps):
             x = kdsl.ctz(x) ^ a[i]
-        a[i] = x
-
-
-def nanoseconds(kernel, *args, **keywords):
-    return 1e9 * kdsl.benchmark(kernel, *args, **keywords).best
+        a[i + lanes] = x
 
 
 rng = np.random.default_rng(0)
 print(f"{'':8}{'ns an element':>14}{'ns a step':>12}{'lanes':>7}")
 for dtype in WIDTHS:
-    x = rng.integers(0, 256, 8192, np.uint8).view(dtype)
+    x = rng.integers(0, 256, 65536, np.uint8).view(dtype)
     out = np.empty_like(x)
     assert (trailing_zeros(x) == np.bitwise_count(~x & (x - 1))).all()
-    throughput = nanoseconds(trailing_zeros, x, out=out) / len(x)
-    lanes = chain.compile(x, STEPS).loops[0].lanes
-    latency = nanoseconds(chain, x[:lanes].copy(), STEPS) / STEPS
+    throughput = 1e9 * kdsl.benchmark(trailing_zeros, x, out=out).best / len(x)
+    two_strips = x[: 64 // x.itemsize].copy()
+    latency = 1e9 * kdsl.benchmark(chain, two_strips, STEPS).best / STEPS
+    lanes = chain.compile(two_strips, STEPS).loops[0].lanes
     print(f"{np.dtype(dtype).name:8}{throughput:14.3f}{latency:12.2f}{lanes:7}")
