@@ -72,7 +72,12 @@ for family, cpu, features in CPUS:
 # %%
 zen5 = kdsl.target("cpu", triple="x86_64-linux-gnu", cpu="znver5")
 listing = trailing_zeros.compile(np.ones(256, np.uint32), target=zen5).listing
-print(max(re.split(r"(?m)^(?=\.LBB)|(?<=\n)(?=\s+j)", listing), key=lambda block: block.count("vpopcntd")))
+print(
+    max(
+        re.split(r"(?m)^(?=\.LBB)|(?<=\n)(?=\s+j)", listing),
+        key=lambda block: block.count("vpopcntd"),
+    )
+)
 
 # %% [markdown]
 # ## Throughput and latency on this machine

@@ -235,8 +235,9 @@ class _Emitter(Operations):
         w.branch(self.get(test.results[0]), w.edge(onward), w.edge(done))
         fuel = self.fuel
         w.enter(onward)
+        self.spend(self.trip_cost(op))
         self.region(body)
-        self.end_trip(op, mark, self.trip_cost(op))
+        self.end_trip(op, mark)
         w.jump(head, self.fuel, *self.carried(body.results, test.params))
         w.enter(done)
         self.fuel, self.loop = fuel, around
@@ -275,7 +276,8 @@ class _Emitter(Operations):
             self.way_out = done, count, parts
         self.region(body)
         self.way_out, self.loop = outer, around
-        self.end_trip(op, mark, 0 if burst else cost)
+        self.end_trip(op, mark)
+        self.spend(0 if burst else cost)
 
         # `expect` does nothing but hide the counter from LLVM's strength reduction, which would
         # take half of the compile time to redo what `address` has done.
@@ -314,16 +316,16 @@ class _Emitter(Operations):
             return 0
         return sum(analysis.work(region, bits) for region in op.regions)
 
-    def end_trip(self, loop: Op, mark: Operand | None, cost: int) -> None:
+    def end_trip(self, loop: Op, mark: Operand | None) -> None:
         w = self.w
         self.mark(loop.at)
         if mark:
             kept = [self.get(x) for x in loop.regions[-1].results if isinstance(x.type, Buffer)]
             w.call(VOID, "kdsl_release", self.context, mark, w.spill(kept), long(len(kept)))
-        if cost:
-            self.spend(cost)
 
     def spend(self, cost: int) -> None:
+        if not cost:
+            return
         w = self.w
         left, onward = w.binary("sub", self.fuel, cost), w.block(LONG)
         with w.unless(w.compare("sge", left, 0)):
