@@ -94,7 +94,8 @@ def brief_work(loop: Op, register_bits: int) -> int:
 
 def summands(x: Value) -> tuple[list[Value], int]:
     """A 64-bit offset as a sum of values and a number, so that an address can absorb the parts."""
-    terms, constant, pending = [], 0, [x]
+    terms: list[Value] = []
+    constant, pending = 0, [x]
     while pending:
         match pending.pop():
             case Const(number) if abs(number) < 1 << 24:

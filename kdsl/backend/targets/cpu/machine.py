@@ -65,7 +65,7 @@ class Machine:
             vectors=Vectors.REGISTERS if self.vector_bits else Vectors.NONE,
             vector_bits=self.vector_bits,
             vector_registers=16 if self.family == "x86_64" and not self.avx512 else 32,
-            wide_vectors=True,
+            wide_vectors=bool(self.vector_bits),
             integer_bits=(8, 16, 32, 64),
         )
 
