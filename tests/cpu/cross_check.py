@@ -3,6 +3,7 @@
 `make test-cross` runs this; the ordinary tests do not collect it.
 """
 
+import re
 import shutil
 
 import ir_cases
@@ -68,3 +69,17 @@ def test_whole_kernels_give_this_machines_bits(rng, tmp_path, machine, name):
     assert status == 0
     for theirs, ours in zip(got, [x for x in wanted if np.ndim(x)] + results, strict=True):
         assert_same(theirs, ours)
+
+
+@pytest.mark.parametrize("group", ir_cases.GROUPS)
+@pytest.mark.parametrize(
+    "family, name",
+    [("x86_64", "skylake-avx512"), ("x86_64", "sapphirerapids"), ("riscv64", "sifive-p670")],
+)
+def test_what_no_emulator_runs_at_least_calls_no_helper(monkeypatch, group, family, name):
+    monkeypatch.setattr(cpu, "optimise", lambda function, *_: (function, []))
+    target = kdsl.target("cpu", triple=f"{family}-linux-gnu", cpu=name)
+    for lanes in (4, 64):
+        function = ir_cases.build(group, target.machine, lanes).function()
+        listing = target.compile(function, Options(), ()).listing
+        assert set(re.findall(r"\bcallq?\s+(\w+)", listing)) <= {"memcpy", "memset"}

@@ -34,6 +34,7 @@ from kdsl.ir.nodes import Const, Function, Op, Region, Value
 from kdsl.ir.opkind import OpKind
 from kdsl.ir.types import ArrayType, Buffer, Type
 
+_CROWDED = 50  # instructions in a trip, from which it may well run out of vector registers
 _NO_MEMORY = Fault(MemoryError, "there is not enough memory for this array")
 
 
@@ -83,6 +84,7 @@ class _Emitter(Operations):
         self.context, self.results = w.fresh(POINTER), w.fresh(POINTER)
         self.fuel = long(FUEL)
         self.exit = w.block(WORD)
+        self.may_spill = False
         self.way_out: Any = None  # where a `bail` goes, and what it takes along
 
     def kernel(self) -> None:
@@ -128,7 +130,9 @@ class _Emitter(Operations):
         w.jump(self.exit, number(WORD, 0))
         w.do(f"ret {w.enter(self.exit)[0]}")
         scope = f" !dbg !{2 * self.number + 1}" * self.unit.marked
-        w.finish(f"{'internal ' * (not self.unit.hosted)}i32 @{name}", parameters, f"#0{scope}")
+        frame = ' "frame-pointer"="all"' * self.may_spill  # or LLVM cannot align what it spills
+        linkage = "internal " * (not self.unit.hosted)
+        w.finish(f"{linkage}i32 @{name}", parameters, f"#0{frame}{scope}")
 
     def mark(self, at: Position) -> None:
         if self.unit.marked:
@@ -319,6 +323,7 @@ class _Emitter(Operations):
     def end_trip(self, loop: Op, mark: Operand | None) -> None:
         w = self.w
         self.mark(loop.at)
+        self.may_spill |= w.machine.vector_bits > 128 and self.trip_cost(loop) >= _CROWDED
         if mark:
             kept = [self.get(x) for x in loop.regions[-1].results if isinstance(x.type, Buffer)]
             w.call(VOID, "kdsl_release", self.context, mark, w.spill(kept), long(len(kept)))
