@@ -18,7 +18,7 @@ from kdsl.frontend.functions import ALWAYS, RULES, to_type
 from kdsl.frontend.indexing import Place
 from kdsl.frontend.iteration import count_copy, items
 from kdsl.frontend.macro import IMPLEMENTATIONS, Macro
-from kdsl.frontend.outside import Outside
+from kdsl.frontend.outside import MUTABLE, Outside
 from kdsl.frontend.promotion import casts_within_kind, spelt
 from kdsl.frontend.scopes import Scope
 from kdsl.frontend.source import source_of
@@ -33,14 +33,14 @@ DEEPEST_INLINING = 32
 # Functions of these modules may run at trace time, on compile-time arguments.
 _PURE_MODULES = frozenset(
     "builtins math operator _operator itertools functools _functools fractions statistics "
-    "collections contextlib numpy ml_dtypes struct _struct kdsl.ir".split()
+    "collections contextlib numpy ml_dtypes struct _struct".split()
 )
-_IMPURE_MODULES = ("numpy.random", "numpy.lib._npyio_impl")
+_IMPURE_MODULES = ("random", "numpy.random", "numpy.lib._npyio_impl")
 _IMPURE_NAMES = frozenset(
     "print input open exec eval next id vars locals globals setattr delattr breakpoint "
-    "load loadtxt genfromtxt fromfile memmap save savez savetxt seterr "
-    "pop popitem clear update setdefault add discard remove".split()
+    "load loadtxt genfromtxt fromfile memmap save savez savetxt seterr setitem delitem".split()
 )
+_READING_METHODS = ("get", "keys", "values", "items", "index", "count")
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _HINTS = {"print": "use kdsl.printf", "sorted": "sort before calling the kernel"}
 
@@ -62,9 +62,11 @@ def is_foreign(function: Any) -> bool:
 
 def _is_pure(function: Any) -> bool:
     module, name = _module_of(function), getattr(function, "__name__", "")
-    impure = name in _IMPURE_NAMES and module.partition(".")[0] in ("builtins", "numpy")
-    impure = impure and not isinstance(function, np.ufunc)
-    return is_foreign(function) and not (impure or module.startswith((*_IMPURE_MODULES, "random")))
+    if isinstance(getattr(function, "__self__", None), MUTABLE):
+        return name in _READING_METHODS
+    return is_foreign(function) and not (
+        name in _IMPURE_NAMES or module.startswith(_IMPURE_MODULES)
+    )
 
 
 def _name_of(function: Any) -> str:
@@ -169,9 +171,6 @@ class Calls(Context):
                         return result
                 except (ArithmeticError, ValueError):
                     if not all(map(_is_numeric, args)):
-                        raise
-                except TypeError:
-                    if function is not operator.getitem:
                         raise
         if isinstance(function, np.ufunc):
             if len(args) > function.nin:

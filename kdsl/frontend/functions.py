@@ -12,7 +12,7 @@ import numpy as np
 
 from kdsl.frontend import arithmetic, iteration
 from kdsl.frontend.arithmetic import OPERATORS, apply, common, extreme, logical_not, select, truth
-from kdsl.frontend.arrays import Array, elementwise
+from kdsl.frontend.arrays import Array, as_array, elementwise
 from kdsl.frontend.context import call, fail
 from kdsl.frontend.flow import branch
 from kdsl.frontend.indexing import subscript
@@ -69,11 +69,16 @@ def _library(name: str, *args: Any, **keywords: Any) -> Any:
 # Operators
 
 
+def _broadcast(function: Rule, *operands: Any) -> Any:
+    return elementwise(function, *[as_array(x) if isinstance(x, tuple) else x for x in operands])
+
+
 def _operator(function: Any, *operands: Any) -> Any:
     if all(map(is_number, operands)):
         return OPERATORS[function](*operands)
-    if all(is_number(x) or isinstance(x, Array) for x in operands):
-        return elementwise(OPERATORS[function], *operands)
+    if any(isinstance(x, Array) for x in operands):
+        if all(is_number(x) or isinstance(x, Array | tuple) for x in operands):
+            return _broadcast(OPERATORS[function], *operands)
     first, last = operands[0], operands[-1]
     for owner, others, prefix in ((first, operands[1:], ""), (last, operands[:1], "r")):
         method = getattr(type(owner), f"__{prefix}{function.__name__.rstrip('_')}__", None)
@@ -347,7 +352,7 @@ def ufunc(function: Rule) -> Rule:
             numbers = (convert(numbers[0], typeof(numbers[0]).strong), *numbers[1:])
         return function(*numbers)
 
-    return partial(elementwise, strong)
+    return partial(_broadcast, strong)
 
 
 def _inexact(function: Rule) -> Rule:

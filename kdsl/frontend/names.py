@@ -1,6 +1,7 @@
 """Looks up and binds names and attributes, and keeps track of the position in the source."""
 
 import ast
+import builtins
 from dataclasses import replace
 from functools import partial
 from types import FunctionType, ModuleType
@@ -67,7 +68,7 @@ class Names(Calls):
             if name in host.__globals__:
                 namespace = host.__globals__
                 return namespace[name] if library else self.outside.entry(namespace, name)
-            return host.__builtins__[name]
+            return vars(builtins)[name]
         except (KeyError, ValueError):
             pass
         fail(f"name `{name}` is not defined", "define it before the kernel's first call")

@@ -1,6 +1,6 @@
 """What a kernel reads from outside itself, recorded so that a change can be noticed."""
 
-from collections.abc import Callable, MutableMapping, MutableSequence, MutableSet
+from collections.abc import Callable, Iterator, MutableMapping, MutableSequence, MutableSet
 from dataclasses import dataclass
 from enum import Enum
 from types import CellType, ModuleType
@@ -16,7 +16,7 @@ from kdsl.ir.nodes import Value
 from kdsl.ir.types import ArrayType
 
 _STABLE_PACKAGES = ("kdsl", "numpy", "math", "builtins", "ml_dtypes", "numba", "operator")
-_MUTABLE = (MutableSequence, MutableMapping, MutableSet)
+MUTABLE = (MutableSequence, MutableMapping, MutableSet)
 
 
 def is_stable(x: Any) -> bool:
@@ -88,7 +88,9 @@ class Outside:
         """An object as a kernel holds it: an array becomes a hidden parameter, a list a tuple."""
         if isinstance(x, np.ndarray):
             return constant_view(x) if library else self._view(x, name)
-        if isinstance(x, _MUTABLE) and not library:
+        if isinstance(x, Iterator) and not library:
+            fail(f"`{name}` is an iterator, which compiling would use up", "make it a tuple")
+        if isinstance(x, MUTABLE) and not library:
             container = x
             self.note(x, None, "contents", lambda: _contents(container))
         if isinstance(x, tuple | list):

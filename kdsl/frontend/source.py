@@ -122,7 +122,8 @@ def _find_def(lines: list[str], code: CodeType) -> Definition | None:
     for find in (_parse_alone, lambda *_: _definitions("".join(lines))):
         for node in find(lines, code):
             if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-                if (node.decorator_list or [node])[0].lineno == code.co_firstlineno:
+                first = node.decorator_list[0] if node.decorator_list else node
+                if first.lineno == code.co_firstlineno:
                     return node
     return None
 

@@ -1,6 +1,7 @@
 import random
 import runpy
 import time
+import traceback
 
 import numpy as np
 import pytest
@@ -99,6 +100,11 @@ def numpy_random_numbers(a):
     a[0] = np.random.rand()  # here
 
 
+@refused("clear")
+def changes_a_global(a):
+    REFUSED.clear()  # here
+
+
 @refused("time")
 def clock(a):
     a[0] = time.time()  # here
@@ -165,6 +171,7 @@ def test_refusals_name_the_line_and_a_way_out(function):
     assert REFUSED[function] in text
     assert (caught.value.filename, caught.value.lineno) == (__file__, line_of(function, "# here"))
     assert "^" in text and "help: " in text and len(text.splitlines()) < 10
+    assert "kdsl/frontend" not in "".join(traceback.format_exception(caught.value))
 
 
 def test_an_error_shows_the_inlining_chain():

@@ -46,6 +46,7 @@ EXPRESSIONS = [
     lambda a, v: (v[v > 0], a[a < 0], a[a[:, 0] > 0]),
     lambda a, v: (np.maximum(a, v), np.clip(a, -2, 3), abs(a), np.sign(a), np.square(v)),
     lambda a, v: (np.sqrt(abs(a)), np.floor(a / 2), np.logical_and(a, v), divmod(a, 4)),
+    lambda a, v: (v[:2] * (1, 2), np.maximum((v[0], 1), 0)),
     lambda a, v: a + v[1:],
     lambda a, v: v[:0].max(),
 ]
