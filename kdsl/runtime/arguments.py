@@ -81,6 +81,8 @@ def accept(name: str, value: Any, elementwise: bool) -> Any:
     """`value` as an array, a number, a compile-time value or a tuple of those."""
     if type(value) in (int, float, bool):
         return value
+    if type(value) is np.ndarray and value.ndim:
+        return _of_known_type(name, value)
     if isinstance(value, tuple):
         parts = (accept(f"{name}[{i}]", x, elementwise) for i, x in enumerate(value))
         return _tuple_like(value, parts)

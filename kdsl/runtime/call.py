@@ -1,5 +1,6 @@
 """One call's arguments, made ready for compiled code. Elementwise calls broadcast here."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,8 +38,10 @@ class ElementwiseCall(Call):
         inputs = {name: x for name, x in leaves_of(values) if isinstance(x, np.ndarray)}
         self.is_scalar = not inputs and out is None
         self.shape = _common_shape(inputs, self.written)
-        self._plan([*self.written, *map(self._stretched, inputs.values())])
-        super().__init__({name: map_arrays(self._input, x) for name, x in values.items()})
+        stretched = {id(array): self._stretched(array) for array in inputs.values()}
+        self._plan([*self.written, *stretched.values()])
+        ready = {key: self._input(array) for key, array in stretched.items()}
+        super().__init__({k: map_arrays(lambda x: ready[id(x)], x) for k, x in values.items()})
         if self.written:
             self.outputs = tuple(ArrayType.of(self._flat(array)) for array in self.written)
 
@@ -63,7 +66,7 @@ class ElementwiseCall(Call):
         """Order the axes as memory does, and merge those that every array steps through evenly."""
         self.order = list(range(len(self.shape)))
         if 0 in self.shape or all(array.flags.c_contiguous for array in arrays):
-            self.extents = [int(np.prod(self.shape))]
+            self.extents = [math.prod(self.shape)]
             return
         long_axes = [axis for axis in self.order if self.shape[axis] > 1]
         whole = (x for x in arrays if all(x.strides[axis] for axis in long_axes))
@@ -90,8 +93,8 @@ class ElementwiseCall(Call):
 
     def _input(self, array: np.ndarray) -> np.ndarray:
         """Inputs are read before outputs are written, so one that `out` overlaps is copied."""
-        flat = self._flat(self._stretched(array))
-        if self._meets_output(flat) and not self._updated_in_place(flat):
+        flat = self._flat(array)
+        if self.written and self._meets_output(flat) and not self._updated_in_place(flat):
             return flat.copy()
         return flat
 

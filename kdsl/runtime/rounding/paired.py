@@ -163,9 +163,11 @@ class PairedInterpreter(Interpreter):
         elif op.kind is maths.atan2 and not all(x and reals.mp.isfinite(x) for x in values):
             return None
         exact = reals.evaluate(op.kind, values)
-        if exact is None:
-            has_meaning = is_inexact and all(map(reals.mp.isfinite, values))
-            return reals.mp.nan if has_meaning and math.isfinite(value) else None
+        if exact is None or math.isnan(value):
+            if not all(map(reals.mp.isfinite, values)):
+                return None  # what infinities give is a convention, not arithmetic
+            if exact is None:
+                return reals.mp.nan if is_inexact and math.isfinite(value) else None
         if op.attrs.get("saturate"):  # which is part of the formula
             exact = reals.mp.mpf(max(-format.largest, min(exact, format.largest)))
         return None if exact == reals.real(result) else exact
