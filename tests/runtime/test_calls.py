@@ -316,3 +316,32 @@ def test_benchmark_warms_up_then_repeats(monkeypatch):
     assert timing.best == pytest.approx(0.001) == timing.median
     assert timing.spread == pytest.approx(0, abs=1e-9)
     assert str(timing).startswith("1 ms a call")
+
+
+def test_a_program_shows_its_ir_listing_and_verdicts():
+    a = np.ones(100, np.float32)
+    program = axpy.compile(0.3, a, a.copy())
+    (loop,) = program.loops
+    assert (loop.line, loop.vectorised) == (line_of(axpy, "for i"), True)
+    assert f"test_calls.py:{line_of(axpy, 'c[i] +=')}" in program.listing
+    assert "= fma" in program.ir
+    assert "= fma" not in axpy.options(fuse=False).compile(0.3, a, a.copy()).ir
+
+
+@pytest.mark.parametrize("target", ["cpu", "reference", "pe"])
+def test_a_short_array_raises_and_its_neighbours_are_untouched(target):
+    memory = np.zeros(100, np.float32)
+    with pytest.raises(IndexError, match=r"\bc\b"):
+        axpy.run(2.0, np.ones(80, np.float32), memory[:50], target=target)
+    assert not memory[50:].any()
+
+
+def test_printf_goes_to_stdout_from_a_call_and_into_a_run(capsys):
+    @kdsl.kernel
+    def say(n):
+        kdsl.printf("%d;", n)
+
+    for n in range(3):
+        say(n)
+    assert say.run(7).printed == "7;"
+    assert capsys.readouterr().out == "0;1;2;"
