@@ -42,7 +42,7 @@ div = _like("div", same(2, FLOATS), operator.truediv)
 floordiv = _like(
     "floordiv", same(2, NUMBERS), np.floor_divide, exact=lambda mp, x, y: mp.floor(x / y)
 )
-mod = _like("mod", same(2, NUMBERS), np.mod, exact=lambda mp, x, y: x - y * mp.floor(x / y))
+mod = _like("mod", same(2, NUMBERS), np.mod, exact=lambda _, x, y: x % y)
 neg = _like("neg", same(1, NUMBERS), np.negative, exact=lambda _, x: -x)
 abs_ = _like("abs", same(1, NUMBERS), abs)
 and_ = _like("and", same(2, BITS), operator.and_, commutes=True)

@@ -125,25 +125,22 @@ class Dependences:
     def trips_apart(self, a: Access, b: Access, in_order: bool) -> list[Condition]:
         assert a.stride and a.size and b.size and a.base and b.base
         stride, gap = a.stride, self.gap(a, b)
-        shift = gap - (b.start or 0) + (a.start or 0) + b.base - a.base
-        trips = (shift.multiple_of(stride) or stride).constant if stride != 0 else None
-        if trips and shift.multiple_of(stride) and (trips > 0 or not in_order):
+        shift = b.base - a.base + self.affine.derive(ops.distance, b.buffer, a.buffer)
+        trips = quotient.constant if (quotient := shift.multiple_of(stride)) else None
+        if trips and stride != 0 and (trips > 0 or not in_order):
             if abs(trips) < _FEWEST_LANES or not self.lockstep:
                 if a.buffer is b.buffer:
                     raise self.refusal(a, b, trips)
                 return [[]]
             self.most_lanes = min(self.most_lanes, abs(trips))
-        step, offset, sizes = stride.constant, gap.constant, (a.size.constant, b.size.constant)
-        if step and offset is not None and None not in sizes:
-            if a.size.constant <= offset % abs(step) <= abs(step) - b.size.constant:  # type: ignore[operator]
-                return []  # interleaved, like the fields of records
+        match [x.constant for x in (stride, gap, a.size, b.size)]:
+            case [int(step), int(offset), int(first), int(second)] if step:
+                if first <= offset % abs(step) <= abs(step) - second:
+                    return []  # interleaved, like the fields of records
         columns = self.columns_apart(a, b)
         forward = self.later_trips_miss(gap, stride, a.size, b.size) + columns
-        return (
-            [forward]
-            if in_order
-            else [forward, self.later_trips_miss(-gap, stride, b.size, a.size) + columns]
-        )
+        backward = self.later_trips_miss(-gap, stride, b.size, a.size) + columns
+        return [forward] if in_order else [forward, backward]
 
     def later_trips_miss(self, gap: Poly, stride: Poly, first: Poly, second: Poly) -> Condition:
         """The first access, in any of the next overlapping trips, misses this trip's second."""
@@ -158,22 +155,14 @@ class Dependences:
     def columns_apart(self, a: Access, b: Access) -> Condition:
         """Inner loops move only by whole rows, and the overlapping trips stay within one row."""
         assert a.stride and a.base and b.base
-        affine, inner = self.affine, self.affine.mentions(a.base + b.base * 2, self.variant)
-        if not inner or a.buffer is not b.buffer:
+        affine, terms = self.affine, [*self.affine.terms(a.base), *self.affine.terms(b.base)]
+        moves = [term for term in terms if affine.mentions(term, self.variant)]
+        if not moves or a.buffer is not b.buffer:
             return []
-        row = (a.base + b.base * 2).split(affine.number(inner[0]))[0]
-        row = (
-            a.base.split(affine.number(inner[0]))[0]
-            if inner[0] in affine.mentions(a.base, inner)
-            else row
-        )
-        moving = [Poly([t]) for x in (a.base, b.base) for t in x.terms.items()]
-        moves = [b.base - a.base, *(x for x in moving if affine.mentions(x, inner))]
-        if (
-            row == 0
-            or affine.mentions(row, self.variant)
-            or not all(x.multiple_of(row) for x in moves)
-        ):
+        row, _ = moves[0].split(affine.number(affine.mentions(moves[0], self.variant)[0]))
+        if affine.mentions(row, self.variant):
+            return []
+        if not all(move.multiple_of(row) for move in (*moves, b.base - a.base)):
             return []
         size, width = a.buffer.type.element.bits // 8, a.stride * affine.atom(self.reach)
         return [[a.stride * s - size, row * r - width * s] for s in (1, -1) for r in (1, -1)]

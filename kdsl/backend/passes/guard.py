@@ -8,7 +8,7 @@ from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.dead import remove_dead_code
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, defined_in, inside
+from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, defined_in, hot_regions, inside
 from kdsl.ir import ops
 from kdsl.ir.nodes import Function, Op, Region, Value
 from kdsl.ir.opkind import Effect
@@ -50,14 +50,9 @@ class _Nest:
         for op in region.ops:
             if op.kind is ops.index:
                 yield op, path
-            elif op.kind is ops.if_:
-                for arm, holds in zip(
-                    op.regions[: 2 - ("cold" in op.attrs)], (True, False), strict=False
-                ):
-                    yield from self.indices(arm, (*path, (op.args[0], holds)))
-            elif op.regions and "cold" not in op.attrs:
-                for inner in op.regions:
-                    yield from self.indices(inner, path)
+            for inner in hot_regions(op):
+                taken = [(op.args[0], inner is op.regions[0])] if op.kind is ops.if_ else []
+                yield from self.indices(inner, (*path, *taken))
 
     def prove(self, op: Op, path: Path) -> _Proof | None:
         affine, bounds = self.affine, self.bounds
@@ -74,9 +69,7 @@ class _Nest:
                 # The source tests this counter, perhaps to keep the index in range. Unless that
                 # can be allowed for, a guard might fail on every call.
                 eased = [self.ease(goal, slack) for goal in goals] if slack else goals
-                if eased == goals and not any(goal.constant is not None for goal in goals):
-                    return None
-                if eased == goals and everywhere:
+                if eased == goals and (everywhere or all(x.constant is None for x in goals)):
                     return None
                 goals, everywhere = eased, False
         naturals = [bounds.lower(goal) for goal in goals]

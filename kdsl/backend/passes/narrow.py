@@ -4,37 +4,40 @@ On a machine without 64-bit types every weak integer must narrow, and one that m
 `fits` check. Weak floats become f32 there, apart from those that are worked out at launch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from kdsl.backend.passes.affine import affine_of
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.dead import remove_dead_code
+from kdsl.backend.passes.demands import ADDRESS, MODULAR, demanded_bits, is_wide
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Folder
 from kdsl.backend.passes.intervals import Range
 from kdsl.backend.passes.launch import launch_ops
-from kdsl.backend.passes.rewrite import Rewriter, carried, hot, inside
+from kdsl.backend.passes.rewrite import Rewriter, hot, inside
 from kdsl.backend.target import Capabilities
 from kdsl.ir import ops
 from kdsl.ir.errors import NOWHERE, CompileError
 from kdsl.ir.interface import Interface
-from kdsl.ir.nodes import Const, Function, Op, Region, Value, const
-from kdsl.ir.types import BOOL, F32, F64, FLOAT, I64, INT, Buffer, Type, integer
+from kdsl.ir.nodes import FALSE, Const, Function, Op, Region, Value
+from kdsl.ir.types import F32, FLOAT, I64, Type, integer
 
-# The low bits of their results depend only on the low bits of their operands.
-_MODULAR = (ops.add, ops.sub, ops.mul, ops.neg, ops.and_, ops.or_, ops.xor, ops.not_)
 _MAY_OVERFLOW = (ops.add, ops.sub, ops.mul, ops.neg, ops.abs_, ops.shl, ops.floordiv, ops.power)
-_ANY_WIDTH = (*_MAY_OVERFLOW, ops.min_, ops.max_, ops.mod, ops.shr, ops.index)
-_ADDRESS = 65  # as a demand: all the bits, in the form that address analysis can follow
+_ANY_WIDTH = (*MODULAR, *_MAY_OVERFLOW, ops.min_, ops.max_, ops.mod, ops.shr, ops.index)
+_ADDRESSING = (ops.add, ops.sub, ops.mul, ops.neg, ops.load, ops.index, ops.for_)
 
 
 def narrow(function: Function, context: Context) -> Function:
-    if context.machine.holds(I64) and not any(map(_computes_with_wide, hot(function.body))):
-        return function
-    launch = []
-    if not context.machine.holds(F64):
+    if not context.machine.holds(I64):
         launch = launch_ops(function, lambda t: t.is_float and t.bits == 64)
-    return remove_dead_code(_Narrower(function, context, launch).function(function))
+        return remove_dead_code(_Confiner(function, context, launch).function(function))
+    if not any(map(_computes_with_wide, hot(function.body))):
+        return function
+    # Lanes narrower than the data beside them save nothing, and cost conversions.
+    types = {x.type for op in function.body.walk() for x in op.results if isinstance(x.type, Type)}
+    data = [t.bits for t in types if not t.weak and (t.is_float or (t.is_int and t.bits < 64))]
+    least = min(max(data, default=32), 32)
+    return remove_dead_code(_Narrower(function, context, least, ADDRESS).function(function))
 
 
 def narrow_library_code(region: Region, machine: Capabilities) -> Region:
@@ -42,7 +45,7 @@ def narrow_library_code(region: Region, machine: Capabilities) -> Region:
     if machine.holds(I64) or not any(_is_weak(x) for op in region.walk() for x in op.args):
         return region
     function = Function(Interface("", NOWHERE, ()), region)
-    return remove_dead_code(_Narrower(function, Context(machine), []).function(function)).body
+    return remove_dead_code(_Confiner(function, Context(machine), []).function(function)).body
 
 
 def _is_weak(x: Value) -> bool:
@@ -51,322 +54,257 @@ def _is_weak(x: Value) -> bool:
     return any(isinstance(y.type, Type) and y.type.weak for y in (x, source))
 
 
-def _is_wide(x: Value) -> bool:
-    return getattr(x.type, "element", None) in (INT, I64)
-
-
 def _computes_with_wide(loop: Op) -> bool:
     """Whether a loop uses 64-bit integers for more than addresses."""
-    addressing = (ops.add, ops.sub, ops.mul, ops.neg, ops.load, ops.index, ops.for_)
-    return loop.kind in ops.LOOPS and (
-        any(map(_is_wide, loop.results))
-        or any(
-            _is_wide(x)
-            for op in inside(loop)
-            if op.kind not in addressing
-            for x in (*op.args[2 * (op.kind is ops.store) :], *op.results)
-        )
-    )
-
-
-def _widest_data(function: Function) -> int:
-    """Lanes narrower than the data beside them save nothing, and cost conversions."""
-    types = {x.type for op in function.body.walk() for x in op.results if isinstance(x.type, Type)}
-    data = [t for t in types if t.is_float or (t.is_int and t.bits < 64)]
-    return max((t.bits for t in data if not t.weak), default=32)
-
-
-def _demands(function: Function, addresses_stay: bool) -> dict[Value, int]:
-    """How many low bits of each wide integer matter."""
-    feeds: dict[
-        Value, list[tuple[Value, int]]
-    ] = {}  # a result's operands, and a cap on each demand
-    pending = [(x, 64) for x in function.body.results]
-    for op in function.body.walk():
-        for result, operand, cap in _flows(op, _ADDRESS if addresses_stay else 64):
-            if result is not None and _is_wide(result):
-                feeds.setdefault(result, []).append((operand, cap))
-            else:
-                pending.append((operand, cap))
-    demands: dict[Value, int] = {}
-    while pending:
-        x, bits = pending.pop()
-        if _is_wide(x) and bits > demands.get(x, 0):
-            demands[x] = bits
-            pending += [(operand, min(bits, cap)) for operand, cap in feeds.get(x, ())]
-    return demands
-
-
-def _flows(op: Op, address: int) -> Iterator[tuple[Value | None, Value, int]]:
-    """`(result, operand, cap)`: the operand needs `cap` bits, or fewer if the result does."""
-    if op.kind is ops.if_:
-        for region in op.regions:
-            yield from ((r, x, 64) for r, x in zip(op.results, region.results, strict=True))
-    elif op.regions:
-        yield from ((None, trips, address) for trips in op.args[: op.kind is ops.for_])
-        for initial, param, following, result in carried(op):
-            yield from ((result, param, 64), (param, initial, 64), (param, following, 64))
-    elif op.kind is ops.and_ and isinstance(mask := op.args[1], Const) and (mask.number or 0) > 0:
-        yield op.result, op.args[0], mask.number.bit_length()
-    elif op.kind in _MODULAR or op.kind in (ops.select, ops.splat):
-        yield from ((op.result, x, 64 if op.kind is ops.select else address) for x in op.args)
-    elif op.kind is ops.shl:
-        yield from ((op.result, op.args[0], address), (None, op.args[1], 64))
-    elif op.kind is ops.convert and op.result.type.is_int:
-        yield op.result, op.args[0], address if _is_wide(op.result) else op.result.type.bits
-    else:
-        places = {ops.load: (1,), ops.store: (1,), ops.index: (0, 1), ops.alloc: (0,)}.get(
-            op.kind, ()
-        )
-        yield from ((None, x, address if n in places else 64) for n, x in enumerate(op.args))
+    if loop.kind not in ops.LOOPS:
+        return False
+    work = [op for op in inside(loop) if op.kind not in _ADDRESSING]
+    data = (x for op in work for x in (*op.args[2 * (op.kind is ops.store) :], *op.results))
+    return any(map(is_wide, (*loop.results, *data)))
 
 
 class _Narrower(Rewriter):
+    """A narrowed value is either exact, or right in all the bits that are demanded of it."""
+
     b: Folder
 
-    def __init__(self, function: Function, context: Context, launch: list[Op]) -> None:
+    def __init__(self, function: Function, context: Context, least: int, address: int) -> None:
         super().__init__(Folder(context))
-        machine = context.machine
-        self.must = 64 not in machine.integer_bits
-        least = 0 if self.must else min(_widest_data(function), 32)
-        self.sizes = [integer(bits) for bits in sorted(machine.integer_bits) if least <= bits < 64]
+        sizes = sorted(context.machine.integer_bits)
+        self.sizes = [integer(bits) for bits in sizes if least <= bits < 64]
         self.facts = affine_of(function, context).facts
-        self.demands = _demands(function, addresses_stay=not self.must)
-        self.float = FLOAT if machine.holds(F64) else F32
-        self.launch, self.launched = launch, set(launch)
-        self.whole = function.body
+        self.demands = demanded_bits(function.body, address)
+
+    def function(self, function: Function) -> Function:
+        narrowed = super().function(function)
+        narrowed.body.results = tuple(map(self.operand, function.body.results))
+        return narrowed
 
     # Types
 
     def type_for(self, x: Value, *ranges: Range, modular: bool = True) -> Type:
         """The narrowest type that holds these ranges, or else the bits that are used of `x`."""
         demand = self.demands.get(x, 0)
-        for t in self.sizes if demand < _ADDRESS else ():
+        for t in self.sizes if demand < ADDRESS else ():
             if (modular and demand <= t.bits) or all(r.fits(t) for r in ranges):
                 return t
-        return self.sizes[-1] if self.must and _is_weak(x) else x.type.element
+        return self.widest_for(x)
+
+    def widest_for(self, *values: Value) -> Type:
+        return values[0].type.element
 
     def held(self, x: Value) -> Type | None:
         """The new type of a value that is chosen or carried; None if it keeps its own."""
-        if _is_wide(x):
-            return self.type_for(x, self.facts[x])
-        return self.float if x.type is FLOAT else None
+        return self.type_for(x, self.facts[x]) if is_wide(x) else None
 
     def to(self, x: Value, t: Type | None, exact: bool | None = None) -> Value:
-        """The new form of old `x` as type `t`, checked if its true value matters."""
-        new = self[x]
-        if t is None or new.type.element is t:
-            return new
-        if exact is None:
-            exact = self.demands.get(x, 0) > t.bits
-        if self.must and exact and t.is_int and not Range.of(new.type).fits(t):
-            self.require_fit(new, self.facts[x], t)
-        return self.b.convert(new, t)
+        """The new form of old `x` as type `t`. `exact` says whether its true value matters."""
+        return self.b.convert(self[x], t) if t else self[x]
 
-    def require_fit(self, new: Value, known: Range, t: Type) -> None:
-        if t is not self.sizes[-1] or known.fits(t):
-            return
-        if isinstance(new, Const):
-            machine = self.b.machine.name
-            message = (
-                f"{new.number} does not fit a Python integer, which has {t.bits} bits on {machine}"
-            )
-            raise CompileError(message, self.b.at, "give it a NumPy type, such as kdsl.u32")
-        self.b.emit(ops.fits, new, by=ops.convert, to=t)
-
-    def settled(self, x: Value) -> Value:
-        """For an op that takes an integer of any type."""
-        if (
-            self.must
-            and not isinstance(x.type, Buffer)
-            and (self[x].type.bits == 64 or x.type is INT)
-        ):
-            return self.to(x, self.held(x))
-        return self[x]
+    def operand(self, x: Value) -> Value:
+        """For an op that is left as it is."""
+        return self.to(x, x.type.element if is_wide(x) else None)
 
     # Ops
 
-    def inline(self, region: Region, arguments: Values = ()) -> Values:
-        if region is not self.whole:
-            return super().inline(region, arguments)
-        for op in self.launch:
-            self.b.at = op.at
-            self.bind(op.results, Rewriter.visit(self, op))
-        super().inline(region, arguments)
-        return [
-            self.settled(x) if self.must else self.to(x, self.original(x)) for x in region.results
-        ]
-
-    @staticmethod
-    def original(x: Value) -> Type | None:
-        return x.type.element if _is_wide(x) else None
-
     def visit(self, op: Op) -> Values:
-        if op in self.launched:
-            return self.new(op.results)
+        kind = op.kind
         if op.regions:
             return super().visit(op)
-        b, kind = self.b, op.kind
         if kind is ops.convert:
             return (self.conversion(op),)
         if kind in (ops.select, ops.splat):
-            t = self.held(op.result)
-            condition, arms = op.args[: kind is ops.select], op.args[kind is ops.select :]
-            return b.emit(kind, *self.new(condition), *(self.to(x, t) for x in arms), **op.attrs)
-        if op.args and _is_wide(op.args[0]):
-            if kind in ops.COMPARISONS:
-                return (self.comparison(op),)
-            if kind in _MODULAR or kind in _ANY_WIDTH:
-                return (self.arithmetic(op),)
-        if not self.must:
-            return b.emit(kind, *(self.to(x, self.original(x)) for x in op.args), **op.attrs)
-        attrs = {k: self.float if v is FLOAT else v for k, v in op.attrs.items()}
-        if kind in (ops.cycles, ops.count):
-            attrs["to"] = self.type_for(op.result, self.facts[op.result])
-        if kind.lanewise and any(map(_is_wide, op.args)):
-            return (self.bit_count(op),) if _is_wide(op.result) else self.uniformly(op, attrs)
-        return b.emit(kind, *map(self.settled, op.args), **attrs)
+            first, t = int(kind is ops.select), self.held(op.result)
+            arms = (self.to(x, t) for x in op.args[first:])
+            return self.b.emit(kind, *self.new(op.args[:first]), *arms, **op.attrs)
+        if kind in ops.COMPARISONS and is_wide(op.args[0]):
+            return (self.comparison(op),)
+        if kind in _ANY_WIDTH and is_wide(op.args[0]):
+            return (self.arithmetic(op),)
+        return self.other(op)
 
-    def uniformly(self, op: Op, attrs: dict[str, object]) -> Values:
-        args = (self.to(x, self.sizes[-1]) if _is_wide(x) else self.settled(x) for x in op.args)
-        return self.b.emit(op.kind, *args, **attrs)
+    def other(self, op: Op) -> Values:
+        return self.b.emit(op.kind, *map(self.operand, op.args), **op.attrs)
 
-    def bit_count(self, op: Op) -> Value:
-        """What the 64-bit count would be, from the sign-extended narrow value."""
-        b, t, (x, *_) = self.b, self.sizes[-1], op.args
-        if not x.type.weak or op.kind not in (ops.ctz, ops.clz, ops.popcount):
-            return b(op.kind, *(self.to(y, self.original(y)) for y in op.args), **op.attrs)
-        new = self.to(x, t)
-        count = b(op.kind, new)
-        upper_half_counts = {
-            ops.ctz: b(ops.eq, new, 0),
-            ops.clz: b(ops.le, 0, new),
-            ops.popcount: b(ops.lt, new, 0),
-        }[op.kind]
-        return b(ops.select, upper_half_counts, b(ops.add, count, 64 - t.bits), count)
-
-    def conversion(self, op: Op) -> Value:
-        b, x, to = self.b, op.args[0], op.attrs["to"]
-        new = self[x]
-        if _is_wide(op.result):
-            if x.type.is_float:
-                to = self.sizes[-1] if self.must and to.weak else to
-            else:
-                to = self.type_for(op.result, self.facts[op.result])
-                if self.must and self.demands.get(op.result, 0) > to.bits and new.type.is_int:
-                    if not Range.of(new.type).fits(to):
-                        return new  # whoever uses it can compare it as it is, or check it
-        elif to is FLOAT:
-            to = self.float
-        return b(ops.convert, new, *self.new(op.args[1:]), **op.attrs | {"to": to})
+    def conversion(self, op: Op, to: Type | None = None) -> Value:
+        if not to and not op.args[0].type.is_float:
+            to = self.held(op.result)
+        return self.b(ops.convert, *self.new(op.args), **op.attrs | ({"to": to} if to else {}))
 
     def arithmetic(self, op: Op) -> Value:
-        b, kind, result = self.b, op.kind, op.result
-        count = 2 if kind is ops.index else len(op.args)
-        operands = [self.facts[x] for x in op.args[:count]]
-        shifts_in_range = (
-            kind is ops.shl and operands[1].fits(self.sizes[0]) if self.sizes else False
+        kind, known = op.kind, self.facts[op.result]
+        operands, extras = op.args[:2], op.args[2:]  # an index has the shape, for its message
+        modular = kind in MODULAR or (
+            kind is ops.shl and self.facts[op.args[1]].fits(self.sizes[0])
         )
-        if kind in _MODULAR or shifts_in_range:
-            t = self.type_for(result, self.facts[result])
-        else:
-            t = self.type_for(result, self.facts[result], *operands, modular=False)
-            if kind is ops.index and not self.must:
-                t = result.type
-        exact = self.demands.get(result, 0) > t.bits or kind not in (*_MODULAR, ops.shl)
-        modular = (kind in _MODULAR or kind is ops.shl) and (
-            not exact or self.facts[result].fits(t)
+        ranges = [known] if modular else [known, *(self.facts[x] for x in operands)]
+        t = self.type_for(op.result, *ranges, modular=modular)
+        may_overflow = not known.fits(t) and (
+            not modular or self.demands.get(op.result, 0) > t.bits
         )
-        args = [self.to(x, t, exact=not modular) for x in op.args[:count]]
-        if (
-            self.must
-            and exact
-            and kind in _MAY_OVERFLOW
-            and not self.facts[result].fits(t)
-            and t.bits < 64
-        ):
-            b.emit(ops.fits, *args, by=kind, to=t)
+        args = [self.to(x, t, exact=may_overflow or not modular) for x in operands]
+        if may_overflow and kind in _MAY_OVERFLOW and t.bits < 64:
+            self.b.emit(ops.fits, *args, by=kind, to=t)
         attrs = {k: v for k, v in op.attrs.items() if k != "in_range" or t.bits == 64}
-        return b(kind, *args, *map(self.settled, op.args[count:]), **attrs)
+        return self.b(kind, *args, *map(self.operand, extras), **attrs)
 
     def comparison(self, op: Op) -> Value:
         b = self.b
-        x, y = (self.source(value) for value in op.args)
+        pair = x, y = [self.unwidened(value) for value in op.args]
         ranges = [
-            self.facts[old].meet(Range.of(new.type))
-            for old, new in zip(op.args, (x, y), strict=True)
+            self.facts[old].meet(Range.of(new.type)) for old, new in zip(op.args, pair, strict=True)
         ]
-        own = [v.type.element for v in (x, y) if v.type.bits < 64 and not isinstance(v, Const)]
-        for t in (*sorted(own, key=lambda t: -t.bits), *(self.sizes if own or self.must else ())):
+        slim = [value for value in pair if value.type.bits < 64 and not isinstance(value, Const)]
+        for t in self.comparison_types(slim):
             if all(r.fits(t) for r in ranges):
                 return b(op.kind, b.convert(x, t), b.convert(y, t))
-        for slim, other in (x, y), (y, x):
-            outside_the_loop = b.loop_depth(other) < b.loop_depth(slim)
-            if slim.type.bits < 64 and slim.type.lanes == 1 and not isinstance(slim, Const):
-                if self.must or (other.type.bits == 64 and outside_the_loop):
-                    if not Range.of(other.type).fits(slim.type):
-                        return self.mixed_comparison(op, slim, other, slim is x)
-        t = self.sizes[-1] if self.must and any(map(_is_weak, op.args)) else op.args[0].type.element
-        return b(op.kind, *(self.to(old, t, exact=True) for old in op.args))
+        for value in slim:
+            other = y if value is x else x
+            if value.type.lanes == 1 and self.compares_apart(value, other):
+                return self.mixed_comparison(op, value, other, value is x)
+        return b(op.kind, *(self.to(old, self.widest_for(*op.args), exact=True) for old in op.args))
 
-    def source(self, x: Value) -> Value:
-        """The new form of `x`, without a conversion that only widened it."""
+    def comparison_types(self, slim: Values) -> Sequence[Type]:
+        own = sorted((x.type.element for x in slim), key=lambda t: -t.bits)
+        return own and own + self.sizes
+
+    def compares_apart(self, slim: Value, other: Value) -> bool:
+        """Testing `other` against the limits of `slim`'s type is free outside the loop."""
+        return other.type.bits == 64 and self.b.loop_depth(other) < self.b.loop_depth(slim)
+
+    def unwidened(self, x: Value) -> Value:
         new = self[x]
-        if new.kind is ops.convert and new.args[0].type.is_int:
-            if Range.of(new.args[0].type).fits(new.type):
-                return new.args[0]
-        return new
+        widens = new.kind is ops.convert and new.args[0].type.is_int
+        return new.args[0] if widens and Range.of(new.args[0].type).fits(new.type) else new
 
     def mixed_comparison(self, op: Op, slim: Value, other: Value, slim_first: bool) -> Value:
         """Compare in `slim`'s type, and settle apart the values of `other` that are outside it."""
         b, (low, high), (least, greatest) = self.b, slim.type.limits, other.type.limits
-        never = const(BOOL, False)
-        below = b(ops.lt, other, low) if least < low else never
-        above = b(ops.lt, high, other) if high < greatest else never
+        below = b(ops.lt, other, low) if least < low else FALSE
+        above = b(ops.lt, high, other) if high < greatest else FALSE
         outside = b(ops.or_, below, above)
         pair = slim, b.convert(other, slim.type)
-        inside = b(op.kind, *(pair if slim_first else pair[::-1]))
+        holds = b(op.kind, *(pair if slim_first else pair[::-1]))
         if op.kind is ops.ne:
-            return b(ops.or_, inside, outside)
-        sure = never if op.kind is ops.eq else above if slim_first else below
-        return b(ops.or_, b(ops.and_, inside, b(ops.not_, outside)), sure)
+            return b(ops.or_, holds, outside)
+        sure = FALSE if op.kind is ops.eq else above if slim_first else below
+        return b(ops.or_, b(ops.and_, holds, b(ops.not_, outside)), sure)
 
     # Control
 
-    def yielding(self, region: Region, types: list[Type | None], arguments: Values = ()) -> Values:
+    def like(self, models: Values, values: Values) -> Values:
+        return [self.to(x, self.held(model)) for model, x in zip(models, values, strict=True)]
+
+    def yielding(self, region: Region, models: Values, arguments: Values = ()) -> Values:
+        self.name(region.params, arguments)
         self.inline(region, arguments)
-        return [self.to(x, t) for x, t in zip(region.results, types, strict=True)]
+        return self.like(models, region.results)
 
     def visit_if(self, op: Op) -> Values:
-        types, (then, otherwise) = [self.held(x) for x in op.results], op.regions
+        then, otherwise = op.regions
         return self.b.branch(
             self[op.args[0]],
-            lambda: self.yielding(then, types),
-            lambda: self.yielding(otherwise, types),
+            lambda: self.yielding(then, op.results),
+            lambda: self.yielding(otherwise, op.results),
             **op.attrs,
         )
 
     def visit_for(self, op: Op) -> Values:
-        (body,), count = op.regions, op.args[0]
-        types = [self.held(x) for x in body.params[1:]]
-        initial = [self.to(x, t) for x, t in zip(op.args[1:], types, strict=True)]
-        trips = self.to(count, self.held(count) if self.must else self.original(count))
-
-        def trip(*params: Value) -> Values:
-            self.name(body.params, params)
-            return self.yielding(body, [None, *types], params)
-
-        return self.b.loop(trips, initial, trip, **self.hints(op), **op.attrs)
+        (body,) = op.regions
+        models = body.params[1:]
+        return self.b.loop(
+            self.operand(op.args[0]),
+            self.like(models, op.args[1:]),
+            lambda *params: self.yielding(body, (FALSE, *models), params),
+            **self.hints(op),
+            **op.attrs,
+        )
 
     def visit_while(self, op: Op) -> Values:
         test, body = op.regions
-        types = [self.held(x) for x in test.params]
-
-        def holds(*params: Value) -> Value:
-            self.name(test.params, params)
-            return self.inline(test, params)[0]
-
-        initial = [self.to(x, t) for x, t in zip(op.args, types, strict=True)]
         return self.b.repeat(
-            initial, holds, lambda *_: self.yielding(body, types), **self.hints(op), **op.attrs
+            self.like(test.params, op.args),
+            lambda *params: self.yielding(test, [FALSE], params)[0],
+            lambda *_: self.yielding(body, test.params),
+            **self.hints(op),
+            **op.attrs,
         )
+
+
+class _Confiner(_Narrower):
+    """For a machine without 64-bit types."""
+
+    def __init__(self, function: Function, context: Context, launch: list[Op]) -> None:
+        super().__init__(function, context, least=0, address=64)
+        self.word, self.launched = self.sizes[-1], set(launch)
+        for op in launch:
+            self.b.at = op.at
+            self.bind(op.results, Rewriter.visit(self, op))
+
+    def widest_for(self, *values: Value) -> Type:
+        return self.word if any(map(_is_weak, values)) else values[0].type.element
+
+    def held(self, x: Value) -> Type | None:
+        return F32 if x.type is FLOAT else super().held(x)
+
+    def to(self, x: Value, t: Type | None, exact: bool | None = None) -> Value:
+        new = self[x]
+        if t is self.word and not (Range.of(new.type).fits(t) or self.facts[x].fits(t)):
+            if self.demands.get(x, 0) > t.bits if exact is None else exact:
+                self.require_fit(new)
+        return super().to(x, t)
+
+    def require_fit(self, x: Value) -> None:
+        if isinstance(x, Const):
+            size = f"{self.word.bits} bits on {self.b.machine.name}"
+            message = f"{x.number} does not fit a Python integer, which has {size}"
+            raise CompileError(message, self.b.at, "give it a NumPy type, such as kdsl.u32")
+        self.b.emit(ops.fits, x, by=ops.convert, to=self.word)
+
+    def operand(self, x: Value) -> Value:
+        return self.to(x, self.held(x))
+
+    def visit(self, op: Op) -> Values:
+        return self.new(op.results) if op in self.launched else super().visit(op)
+
+    def other(self, op: Op) -> Values:
+        if op.kind in (ops.ctz, ops.clz, ops.popcount) and op.args[0].type.weak:
+            return (self.bit_count(op),)
+        attrs = {name: F32 if x is FLOAT else x for name, x in op.attrs.items()}
+        if op.kind in (ops.cycles, ops.count):
+            attrs["to"] = self.held(op.result)
+        alike = [op.kind.lanewise and is_wide(x) for x in op.args]
+        args = (
+            self.to(x, self.widest_for(x)) if same else self.operand(x)
+            for x, same in zip(op.args, alike, strict=True)
+        )
+        return self.b.emit(op.kind, *args, **attrs)
+
+    def bit_count(self, op: Op) -> Value:
+        """What the 64-bit count would be, from the sign-extended narrow value."""
+        b, x = self.b, self.to(op.args[0], self.word)
+        upper_half_counts = {
+            ops.ctz: b(ops.eq, x, 0),
+            ops.clz: b(ops.le, 0, x),
+            ops.popcount: b(ops.lt, x, 0),
+        }[op.kind]
+        count = b(op.kind, x)
+        return b(ops.select, upper_half_counts, b(ops.add, count, 64 - self.word.bits), count)
+
+    def conversion(self, op: Op, to: Type | None = None) -> Value:
+        x, result = self[op.args[0]], op.result
+        if result.type.element is FLOAT:
+            return super().conversion(op, F32)
+        if is_wide(result) and x.type.is_float:
+            return super().conversion(op, self.widest_for(result) if result.type.weak else None)
+        t = self.held(result)
+        if t and self.demands.get(result, 0) > t.bits and x.type.is_int:
+            if not Range.of(x.type).fits(t) and not self.facts[result].fits(t):
+                return x  # whoever uses it can compare it as it is, or check it
+        return super().conversion(op)
+
+    def comparison_types(self, slim: Values) -> Sequence[Type]:
+        return super().comparison_types(slim) or self.sizes
+
+    def compares_apart(self, slim: Value, other: Value) -> bool:
+        return not Range.of(other.type).fits(slim.type)

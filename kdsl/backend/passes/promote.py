@@ -61,7 +61,7 @@ def _is_plain(access: Op) -> bool:
 
 
 def _element_at_best(loop: Op) -> tuple[Op, Op, Value, Value] | None:
-    """For `if ...a[best]...: best = i`: the check and load of `a[best]`, the condition, and `a[i]`."""
+    """In `if a[i] > a[best]: best = i`: `a[best]`'s check and load, the condition, `a[i]`."""
     (body,) = loop.regions
     if loop.effect is not Effect.FAULTS:
         return None

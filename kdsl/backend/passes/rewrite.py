@@ -159,11 +159,16 @@ class HotRewriter(Rewriter):
         )
 
 
+def hot_regions(op: Op) -> tuple[Region, ...]:
+    if "cold" not in op.attrs:
+        return op.regions
+    return op.regions[:1] if op.kind is ops.if_ else ()
+
+
 def hot(region: Region) -> Iterator[Op]:
     """As `Region.walk`, without the cold code."""
     for op in region.ops:
-        cold = "cold" in op.attrs
-        if not cold or op.kind is ops.if_:
+        if hot_regions(op) or not op.regions:
             yield op
-            for inner in op.regions[: 1 if cold else None]:
-                yield from hot(inner)
+        for inner in hot_regions(op):
+            yield from hot(inner)

@@ -126,7 +126,7 @@ class _Joiner(HotRewriter):
 
 
 def fix_record_lengths(function: Function, context: Context) -> Function:
-    """A loop over `p[i, 0]`, `p[i, 1]` and `p[i, 2]` most likely has rows of three: try that first."""
+    """A loop over `p[i, 0]`, `p[i, 1]` and `p[i, 2]` likely has rows of three: try that first."""
     loops = [op for op in hot(function.body) if op.kind is ops.for_]
     affine = affine_of(function, context)
     guesses = {op: guess for op in loops if (guess := _record_lengths(op, affine))}

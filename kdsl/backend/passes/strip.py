@@ -35,14 +35,12 @@ class Strip(Widener):
         self.cursors = [group for group in plan.recurrences if isinstance(group, Cursor)]
         self.kept: dict[Region, Value] = {}  # the mask of each arm that moves a cursor
         self.lane_numbers = const(first.type.vector(lanes), np.arange(lanes))
+        self.map[plan.counter] = builder(ops.add, builder.splat(first, lanes), self.lane_numbers)
 
     def run(self, states: list[Values], number: Value) -> list[Values]:
         """From each recurrence's state to its next."""
         b, plan = self.b, self.plan
-        arguments = [
-            b(ops.add, b.splat(self.first, self.lanes), self.lane_numbers),
-            *plan.body.params[1:],
-        ]
+        arguments = [self[plan.counter], *plan.body.params[1:]]
         for group, state in zip(plan.recurrences, states, strict=True):
             for position, value in zip(group.positions, state, strict=False):
                 arguments[position + 1] = value

@@ -7,16 +7,13 @@ from kdsl.backend.passes.cost import WORTH_A_BRANCH, WORTH_A_RARE_BRANCH, cost
 from kdsl.backend.passes.divergence import diverges
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Simplifier
-from kdsl.backend.passes.ranges import Facts
-from kdsl.backend.passes.rewrite import Rewriter, carried, inside
+from kdsl.backend.passes.lockstep import lockstep
+from kdsl.backend.passes.rewrite import Rewriter
 from kdsl.backend.passes.verdicts import Refusal
 from kdsl.ir import ops
-from kdsl.ir.errors import Fault, MachineError
-from kdsl.ir.nodes import FALSE, TRUE, Const, Op, Region, Value, const
+from kdsl.ir.nodes import TRUE, Op, Region, Value, const
 from kdsl.ir.opkind import Effect
 from kdsl.ir.types import BOOL, Buffer
-
-_MOST_TRIPS_WITHOUT_EXIT = 256
 
 
 class Widener(Rewriter):
@@ -164,146 +161,30 @@ class Widener(Rewriter):
             and not self.must_flatten(op)
         )
 
-    # Loops. One that diverges also carries the lanes still running, and a frozen copy of each
-    # value that is used after it. The working values run on unmasked, off the critical path.
+    # Loops
 
     def visit_for(self, op: Op) -> Values:
-        b, (body,) = self.b, op.regions
+        if diverges(op, self.varying):
+            return lockstep(self, op).emit()
+        (body,) = op.regions
         trips, initial = self[op.args[0]], self.like(body.params[1:], self.new(op.args[1:]))
-        if not diverges(op, self.varying):
 
-            def together(*params: Value) -> Values:
-                stop, *following = self.inline(body, params)
-                return stop, *self.like(body.params[1:], following)
+        def trip(*params: Value) -> Values:
+            stop, *following = self.inline(body, params)
+            return stop, *self.like(body.params[1:], following)
 
-            return b.loop(trips, initial, together, **self.hints(op), **op.attrs)
-
-        def trip(counter: Value, running: Value, *state: Value) -> Values:
-            if op.args[0] in self.varying:
-                unfinished = b(ops.lt, b.splat(counter, self.lanes), self.wide(op.args[0]))
-                running = b(ops.and_, running, unfinished)
-            state = self.step(op, running, state, lambda xs: self.inline(body, (counter, *xs))[1:])
-            running = b(ops.and_, running, b(ops.not_, self.wide(body.results[0])))
-            stops = b.machine.branches_on_lanes and body.results[0] is not FALSE
-            return b(ops.not_, b.any_lane(running)) if stops else FALSE, running, *state
-
-        state = [self.mask, *initial, *self.frozen(op)]
-        return self.outcome(op, b.loop(self.most_trips(op), state, trip, **self.hints(op))[1:])
-
-    def most_trips(self, op: Op) -> Value:
-        b, trips = self.b, op.args[0]
-        if trips not in self.varying:
-            return self[trips]
-        if b.machine.branches_on_lanes:
-            return b(ops.reduce, b(ops.select, self.mask, self.wide(trips), 0), by=ops.max_)
-        if (most := Facts(self.whole)[trips].high) > _MOST_TRIPS_WITHOUT_EXIT:
-            why = f"the loop at line {op.at.line} makes different trips in each lane"
-            raise Refusal(why, "write it as `while kdsl.bounded(condition, trips)`")
-        return const(trips.type, most)
+        return self.b.loop(trips, initial, trip, **self.hints(op), **op.attrs)
 
     def visit_while(self, op: Op) -> Values:
+        if diverges(op, self.varying):
+            return lockstep(self, op).emit()
         b, (test, body) = self.b, op.regions
-        initial = self.like(test.params, self.new(op.args))
-        if not diverges(op, self.varying):
-            return b.repeat(
-                initial,
-                lambda *params: self.inline(test, params)[0],
-                lambda *_: self.like(test.params, self.inline(body)),
-                **self.hints(op),
-                **op.attrs,
-            )
-        going_on: list[Value] = []
-        exits_early = b.machine.branches_on_lanes
-        conditions = _conjuncts(test.results[0])
-        # A condition that all lanes share can end the loop by a branch, outside the mask.
-        shared = [x for x in conditions if exits_early and x not in self.varying]
-
-        def survivors(running: Value, *state: Value) -> Value:
-            with self.under(running):
-                self.inline(test, state[: len(initial)])
-            going_on[:] = [b.all(running, *(self.wide(x) for x in conditions if x not in shared))]
-            return going_on[0]
-
-        def holds(*state: Value) -> Value:
-            return b.all(b.any_lane(survivors(*state)), *self.new(shared))
-
-        def trip(_: Value, *state: Value) -> Values:
-            (running,) = going_on
-            return running, *self.step(op, running, state, lambda _: self.inline(body))
-
-        state = [self.mask, *initial, *self.frozen(op)]
-        if (
-            b.machine.wide_vectors
-            and op.effect <= Effect.READS
-            and not any(x.regions for x in inside(op))
-        ):
-            # With the branch at the trip's end, nothing but the carried values lives across it.
-            def again(some_ran: Value, running: Value, *state: Value) -> Value:
-                with self.under(running):
-                    self.inline(test, state[: len(initial)])
-                return b.all(some_ran, *self.new(shared))
-
-            def whole_trip(_: Value, *state: Value) -> Values:
-                running = survivors(*state)
-                return b.any_lane(running), *trip(*state)
-
-            return self.outcome(
-                op, b.repeat([TRUE, *state], again, whole_trip, **self.hints(op))[2:]
-            )
-        if exits_early:
-            return self.outcome(op, b.repeat(state, holds, trip, **self.hints(op), **op.attrs)[1:])
-        if not (bound := op.attrs.get("bound")):
-            why = f"the `while` at line {op.at.line} may end at a different trip in each lane"
-            raise Refusal(why, "promise a limit with `while kdsl.bounded(condition, trips)`")
-        counter = b.machine.counter_type
-        state = list(
-            b.loop(
-                const(counter, bound), state, lambda _, *xs: (FALSE, *trip(survivors(*xs), *xs[1:]))
-            )
+        # One that no lane has reached might never end.
+        reached = b.any_lane(self.mask) if b.machine.branches_on_lanes else TRUE
+        return b.repeat(
+            self.like(test.params, self.new(op.args)),
+            lambda *params: b(ops.and_, self.inline(test, params)[0], reached),
+            lambda *_: self.like(test.params, self.inline(body)),
+            **self.hints(op),
+            **op.attrs,
         )
-        fault = Fault(MachineError, f"a loop went on past its bound of {bound} trips")
-        finished = b(ops.not_, survivors(*state))
-        b.emit(ops.check, finished, self.everywhere, fault=fault, masked=True)
-        return self.outcome(op, state[1:])
-
-    def frozen(self, loop: Op) -> Values:
-        return [
-            self.wide(initial) for initial, _, _, result in carried(loop) if result in self.used
-        ]
-
-    def step(
-        self, loop: Op, running: Value, state: Values, run: Callable[[Values], Values]
-    ) -> tuple[Value, ...]:
-        """One trip of a divergent loop: the next working values, then the next frozen ones."""
-        b, count = self.b, len(loop.results)
-        frozen, working, refrozen = iter(state[count:]), [], []
-        with self.under(running):
-            following = run(state[:count])
-        for (_, param, old, result), new in zip(carried(loop), following, strict=True):
-            (new,) = self.like([param], [new])
-            if result in self.used:
-                before = next(frozen)
-                if old.kind is ops.add and old.args[0] is param and _is_small_step(old.args[1]):
-                    gain = b(ops.mul, b.convert(running, param.type), self.wide(old.args[1]))
-                    after = b(ops.add, before, gain)
-                else:
-                    after = b(ops.select, running, b.splat(new, self.lanes), before)
-                refrozen.append(after)
-                if param in self.varying and not b.machine.wide_vectors:
-                    new = after  # one register serves for both
-            working.append(new)
-        return *working, *refrozen
-
-    def outcome(self, loop: Op, state: Values) -> Values:
-        frozen = iter(state[len(loop.results) :])
-        return [next(frozen) if x in self.used else const(x.type, 0) for x in loop.results]
-
-
-def _conjuncts(condition: Value, depth: int = 4) -> list[Value]:
-    if not depth or condition.kind is not ops.and_:
-        return [condition]
-    return [x for operand in condition.args for x in _conjuncts(operand, depth - 1)]
-
-
-def _is_small_step(x: Value) -> bool:
-    return isinstance(x, Const) and x.type.is_int and x.number in (1, -1)

@@ -45,15 +45,25 @@ def strip_lanes(plan: Plan, lanes: int) -> int:
     return _capped(plan, lanes * _power_of_two(registers))
 
 
+def stream_count(plan: Plan, loop: Op) -> int:
+    """How many one-register streams to run, if a wide strip cannot hide the latency; else zero."""
+    wanted, room = _wanted_and_room(loop, plan)
+    return room if _power_of_two(room) < room <= wanted else 0
+
+
 def _to_hide_latency(loop: Op, plan: Plan) -> int:
-    """Enough independent registers to keep the units busy while one trip's results are awaited."""
+    wanted, room = _wanted_and_room(loop, plan)
+    return min(_power_of_two(2 * wanted - 1), room, _MOST_REGISTERS)
+
+
+def _wanted_and_room(loop: Op, plan: Plan) -> tuple[int, int]:
+    """The independent copies that would keep the units busy through a trip, and those that fit."""
     machine = plan.machine
     work = sum(cost(op, machine) for op in inside(loop) if not plan.varying.isdisjoint(op.results))
     wanted = -(-_critical_path(loop, machine) * _ISSUE_WIDTH // max(work, 1))
-    # Spills cost little while the units are waiting anyway, so the registers are oversubscribed.
     held = _pressure(loop.regions, plan) + 2 * diverges(loop, plan.varying)  # mask, frozen value
-    room = machine.vector_registers * 3 // 2 // held
-    return min(_power_of_two(2 * wanted - 1), room, _MOST_REGISTERS)
+    # Spills cost little while the units are waiting anyway, so the registers are oversubscribed.
+    return wanted, machine.vector_registers * 3 // 2 // held
 
 
 def _pressure(regions: Sequence[Region], plan: Plan) -> int:

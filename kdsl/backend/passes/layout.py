@@ -1,0 +1,214 @@
+"""Lays a planned loop out as strips and a tail."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any
+
+from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.fold import Simplifier
+from kdsl.backend.passes.plan import Plan
+from kdsl.backend.passes.recurrences import Selection
+from kdsl.backend.passes.reorder import PARTIALS
+from kdsl.backend.passes.rewrite import Rewriter
+from kdsl.backend.passes.streams import Streams, divergent_core
+from kdsl.backend.passes.strip import Strip
+from kdsl.backend.passes.verdicts import Refusal
+from kdsl.backend.passes.width import register_lanes, stream_count, strip_lanes
+from kdsl.backend.target import Vectors
+from kdsl.ir import ops
+from kdsl.ir.nodes import FALSE, TRUE, Const, Value, const
+from kdsl.ir.types import I32
+
+_SHORT_TAIL = 8  # lanes
+
+
+class Layout:
+    """`emit` gives the loop's results, and sets `lanes`. A `modest` loop gets the least code."""
+
+    def __init__(
+        self, b: Simplifier, plan: Plan, known: dict[Value, Value], modest: bool = False
+    ) -> None:
+        self.b, self.plan, self.modest = b, plan, modest
+        self.scalar = Rewriter(b, known)
+        self.trips, *self.initial = self.scalar.new(plan.loop.args)
+        self.hints = self.scalar.hints(plan.loop)
+
+    def emit(self) -> Values:
+        plan, machine = self.plan, self.plan.machine
+        if machine.wide_vectors:
+            return self.with_scalar_tail()
+        if machine.vectors is Vectors.DESCRIPTORS:
+            if not isinstance(self.trips, Const) or self.trips.number < 2:
+                raise Refusal("a descriptor needs a length that the shapes fix, of two or more")
+            self.lanes: int = self.trips.number
+        elif machine.vectors is Vectors.LANES:
+            self.lanes = machine.vector_bits // I32.bits
+        else:
+            self.lanes = register_lanes(plan)
+        if self.guard() is not TRUE or (plan.partials and self.lanes > PARTIALS):
+            names = " and ".join(sorted({str(x) for x in plan.dependences.accesses})[:4])
+            why = f"trips may meet in memory, through {names}"
+            raise Refusal(why, "pass arrays that do not overlap")
+        if machine.vectors is Vectors.LANES:
+            return self.scalar.trips_of(plan.loop, self.trips, self.initial, lanes=self.lanes)
+        return self.with_masked_tail()
+
+    def guard(self) -> Value:
+        reach = self.b(ops.min_, self.trips, self.lanes)
+        return self.plan.dependences.guard(self.b, self.scalar.__getitem__, reach, self.trips)
+
+    def strips(
+        self,
+        lanes: int,
+        count: Value,
+        initial: Values,
+        first_of: Callable[[Value], Value],
+        tail: Value | None = None,
+    ) -> tuple[Value, Values]:
+        """`count` strips, then one of `tail` trips. Gives the strips done, and what is carried."""
+        b, plan, groups = self.b, self.plan, self.plan.recurrences
+        own = [[initial[n] for n in group.positions] for group in groups]
+        states = [group.start(b, xs, lanes) for group, xs in zip(groups, own, strict=True)]
+        in_registers = plan.partials if lanes == PARTIALS and tail is None else []
+        totals = [b(ops.load, self.scalar[memory], 0, lanes=lanes) for memory in in_registers]
+
+        def unflatten(values: Iterable[Value]) -> tuple[list[Values], list[Value]]:
+            rest = iter(values)
+            return [list(islice(rest, len(state))) for state in states], list(rest)
+
+        def strip(number: Value, values: Values, active: Value | None = None) -> Values:
+            code = Strip(b, plan, lanes, first_of(number), self.scalar.map)
+            before, held = unflatten(values)
+            code.partials = dict(zip(in_registers, held, strict=True))
+            if active:
+                code.mask = b(ops.lt, code.lane_numbers, b.splat(active, lanes))
+            after = [x for state in code.run(before, number) for x in state]
+            return *after, *code.partials.values()
+
+        def trip(number: Value, _: Value, *values: Value) -> Values:
+            return FALSE, b(ops.add, number, 1), *strip(number, values)
+
+        attrs: dict[str, Any] = {"bails": True} if plan.bails else {}
+        start = [const(count.type, 0), *(x for state in states for x in state), *totals]
+        done, *values = b.loop(count, start, trip, **self.hints, **attrs)
+        if tail is not None:
+            some = b(ops.ne, tail, 0)
+            values = list(b.branch(some, lambda: strip(count, values, tail), lambda: values))
+        final, totals = unflatten(values)
+        for memory, total in zip(in_registers, totals, strict=True):
+            b.emit(ops.store, self.scalar[memory], 0, total)
+        results = list(initial)
+        for group, xs, state in zip(groups, own, final, strict=True):
+            for position, x in zip(group.positions, group.finish(b, xs, state), strict=True):
+                results[position] = x
+        return done if plan.bails else count, results
+
+    def with_masked_tail(self) -> Values:
+        b, lanes = self.b, self.lanes
+        count, left = b(ops.floordiv, self.trips, lanes), b(ops.mod, self.trips, lanes)
+        tail = None if left is const(left.type, 0) else left
+        return self.strips(lanes, count, self.initial, lambda n: b(ops.mul, n, lanes), tail)[1]
+
+    def with_scalar_tail(self) -> Values:
+        """Wide strips, then strips of one register, then scalar trips: all of them, if unsafe."""
+        b, plan, trips = self.b, self.plan, self.trips
+        narrow = register_lanes(plan)
+        self.lanes = widest = narrow if self.modest else strip_lanes(plan, narrow)
+        safe = self.guard()
+        if any(isinstance(group, Selection) for group in plan.recurrences):
+            numbered_in_i32 = b(ops.lt, trips, I32.limits[1] * narrow)
+            safe = b(ops.and_, safe, numbered_in_i32)
+        limit, zero = b(ops.select, safe, trips, 0), const(trips.type, 0)
+        repeatable = FALSE if self.modest else self.repeatable()
+        if plan.partials and plan.bails:
+            narrow = widest  # so that every strip starts on a multiple of its width
+        elif repeatable is FALSE and narrow < widest:
+            narrow = min(narrow, _SHORT_TAIL)
+
+        def vectors(done: Value, values: Values) -> tuple[Value, Values]:
+            if streamed := repeatable is not FALSE and self.streams(narrow, limit, repeatable):
+                done = streamed
+            else:
+                done, values = self.stage(widest, done, limit, values)
+            if narrow < widest or repeatable is not FALSE:
+                end = b(ops.min_, limit, b(ops.add, done, widest)) if plan.bails else limit
+                done, values = self.stage(narrow, done, end, values, repeatable)
+            return done, values
+
+        if plan.bails:
+            return self.resuming(vectors, b(ops.select, safe, narrow, trips))
+        done, values = vectors(zero, self.initial)
+        left = b(ops.sub, trips, done)
+        return self.scalar.trips_of(plan.loop, left, values, done, remainder=True)
+
+    def resuming(
+        self, vectors: Callable[[Value, Values], tuple[Value, Values]], most: Value
+    ) -> Values:
+        """Strips until one bails; at `most` trips in order, which may end the loop; and again."""
+        b, trips, (body,) = self.b, self.trips, self.plan.loop.regions
+
+        def unfinished(stopped: Value, done: Value, *_: Value) -> Value:
+            return b(ops.and_, b(ops.not_, stopped), b(ops.lt, done, trips))
+
+        def attempt(_: Value, done: Value, *values: Value) -> Values:
+            done, carried = vectors(done, values)
+
+            def trip(counter: Value, _: Value, *values: Value) -> Values:
+                stop, *following = self.scalar.inline(body, (b(ops.add, counter, done), *values))
+                return stop, stop, *following
+
+            count = b(ops.min_, b(ops.sub, trips, done), most)
+            stopped, *carried = b.loop(count, [FALSE, *carried], trip, **self.hints, remainder=True)
+            return stopped, b(ops.add, done, count), *carried
+
+        start = [FALSE, const(trips.type, 0), *self.initial]
+        return b.repeat(start, unfinished, attempt, **self.hints)[2:]
+
+    def stage(
+        self, lanes: int, done: Value, end: Value, initial: Values, repeatable: Value = FALSE
+    ) -> tuple[Value, Values]:
+        """The strips that fit before `end`; if trips are repeatable, one more that steps back."""
+        b = self.b
+        steps_back = b(ops.and_, repeatable, b(ops.le, lanes, end))
+        spare = b(ops.select, steps_back, lanes - 1, const(end.type, 0))
+        count = b(ops.floordiv, b(ops.max_, b(ops.add, b(ops.sub, end, done), spare), 0), lanes)
+
+        def first_of(number: Value) -> Value:
+            first = b(ops.add, done, b(ops.mul, number, lanes))
+            return first if repeatable is FALSE else b(ops.min_, first, b(ops.sub, end, lanes))
+
+        def run() -> Values:
+            finished, values = self.strips(lanes, count, initial, first_of)
+            after = b(ops.add, done, b(ops.mul, finished, lanes))
+            return after if repeatable is FALSE else b(ops.min_, after, end), *values
+
+        costly_finish = self.plan.recurrences or self.plan.partials
+        worth_it = b(ops.lt, 0, count) if costly_finish else TRUE
+        after, *values = b.branch(worth_it, run, lambda: (done, *initial))
+        return after, values
+
+    def streams(self, lanes: int, end: Value, repeatable: Value) -> Value | None:
+        """Run the whole strips as streams, if that suits. Gives how many trips that did."""
+        b, plan = self.b, self.plan
+        stores = [x for x in plan.dependences.accesses if x.writes]
+        any_order = len(stores) == 1 and stores[0].stride and stores[0].stride.constant
+        core = divergent_core(plan) if any_order else None
+        if not core or not (number := stream_count(plan, core)):
+            return None
+        self.lanes = number * lanes
+        count = b(ops.select, repeatable, b(ops.floordiv, end, lanes), 0)
+        streams = Streams(b, plan, core, lanes, count, self.scalar.map)
+        b.branch(b(ops.lt, 0, count), lambda: streams.emit(number) or ())
+        return b(ops.mul, count, lanes)
+
+    def repeatable(self) -> Value:
+        """Whether running a trip twice does no harm, because nothing that it stores is read."""
+        b, plan = self.b, self.plan
+        if plan.recurrences or plan.partials or plan.bails:
+            return FALSE
+        accesses = plan.dependences.accesses
+        stored, read = (
+            self.scalar.new({x.buffer: None for x in accesses if x.writes is w})
+            for w in (True, False)
+        )
+        return b(ops.not_, b.any(*(b(ops.overlaps, x, y) for x in stored for y in read)))
