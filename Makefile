@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel-check fuzz accuracy coefficients bench test-intrinsics test-cross
+.PHONY: demo test lint wheel-check fuzz accuracy coefficients bench wormhole-figures test-intrinsics test-cross
 
 demo: .venv/.base
 	$(BIN)/python tutorials/01_loops_and_cycles.py
@@ -31,6 +31,9 @@ coefficients: .venv/.base
 bench: .venv/.bench
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/run.py --latency
+
+wormhole-figures: .venv/.base
+	$(BIN)/python tools/wormhole_figures.py
 
 test-intrinsics: .venv/.dev
 	KDSL_TEST_EVERYTHING=1 $(BIN)/python -m pytest -q tests/lanes

@@ -6,27 +6,22 @@ from typing import Any
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.emit import Emitter
 from kdsl.backend.passes.rewrite import Rewriter
+from kdsl.backend.target import Capabilities
 from kdsl.ir import ops
-from kdsl.ir.errors import CompileError, Position
+from kdsl.ir.errors import CompileError
 from kdsl.ir.interface import Parameter
 from kdsl.ir.memory import Memory
 from kdsl.ir.nodes import Function, Value
-from kdsl.ir.types import ArrayType, Buffer
+from kdsl.ir.types import Buffer
 
 _SHAPE = (ops.extent, ops.stride)
 
 
 def bind(function: Function, context: Context, leaves: Sequence[Any]) -> Function:
     """Record the arrays for the folder. A model's copy of each is aligned and in native order."""
-    machine = context.machine
-    for parameter in function.interface.parameters:
-        element = parameter.type.element
-        if isinstance(parameter.type, ArrayType) and not machine.holds(element):
-            raise CompileError(
-                f"`{parameter.name}` holds {element} values, which the {machine.name} target lacks",
-                _first_use(function, parameter),
-                f"pass one of its types: {machine.type_names}",
-            )
+    for parameter, value in zip(function.interface.parameters, function.body.params, strict=True):
+        if isinstance(value.type, Buffer) and not context.machine.holds(value.type.element):
+            _refuse_unless_raw(function, parameter, value, context.machine)
     plain = {
         x: Value(Buffer(x.type.element), name=x.name)
         for x in function.body.params
@@ -41,7 +36,18 @@ def bind(function: Function, context: Context, leaves: Sequence[Any]) -> Functio
     return function
 
 
-def _first_use(function: Function, parameter: Parameter) -> Position:
-    value = function.body.params[function.interface.parameters.index(parameter)]
-    uses = (op for op in function.body.walk() if value in op.args and op.kind not in _SHAPE)
-    return next((op.at for op in uses), function.interface.at)
+def _refuse_unless_raw(
+    function: Function, parameter: Parameter, buffer: Value, machine: Capabilities
+) -> None:
+    """Intrinsics may move the bytes of a type that the machine cannot compute with."""
+    uses = [op for op in function.body.walk() if buffer in op.args and op.kind not in _SHAPE]
+    plain = [op for op in uses if not op.kind.define]
+    if uses and not plain:
+        return
+    lack = f"{buffer.type.element} values, which the {machine.name} target lacks"
+    if parameter.role == "output":
+        message = f"the result holds {lack}"
+        help = f"a Python number has 64 bits; convert the result to one of {machine.type_names}"
+    else:
+        message, help = f"`{parameter.name}` holds {lack}", f"pass one of {machine.type_names}"
+    raise CompileError(message, plain[0].at if plain else function.interface.at, help)

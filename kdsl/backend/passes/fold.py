@@ -12,6 +12,7 @@ from kdsl.backend.passes.emit import Emitter, Scope, Values
 from kdsl.backend.passes.forwarding import MemoryState
 from kdsl.backend.passes.rewrite import Rewriter, written_buffers
 from kdsl.backend.passes.rules import RULES
+from kdsl.backend.target import Vectors
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, TRUE, Const, Op, Region, Value, attribute_key, const
 from kdsl.ir.opkind import Effect, OpKind
@@ -185,7 +186,9 @@ class Folder(Simplifier):
         return self.put(op, len(self.scopes) - 1)
 
     def load(self, op: Op) -> tuple[Value, ...]:
-        if held := self.memory.recall(op):
+        # A descriptor reads memory for nothing, where a forwarded vector would need a temporary.
+        free = self.machine.vectors is Vectors.DESCRIPTORS and op.lanes > 1
+        if not free and (held := self.memory.recall(op)):
             return (held,)
         depth = len(self.scopes) - 1
         floor = max(self.depth.get(x, 0) for x in op.args)

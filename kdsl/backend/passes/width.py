@@ -19,7 +19,10 @@ _STRIP_SIZE = 640  # instructions, beyond which more copies only cost compile ti
 
 def register_lanes(plan: Plan) -> int:
     """How many of the loop's widest values one register holds."""
-    sizes = [x.type.bits for x in plan.vectors if not x.type.is_bool]
+    # Narrow floats are computed in f32, unless they are only moved.
+    computed = {x for x in plan.vectors if x.type.is_float and x.op and x.op.kind.lanewise}
+    widened = computed if plan.machine.wide_vectors else set()
+    sizes = [max(x.type.bits, 32 * (x in widened)) for x in plan.vectors if not x.type.is_bool]
     lanes = plan.machine.vector_bits // max(sizes, default=8 if plan.machine.wide_vectors else 32)
     return _capped(plan, max(lanes, 2))
 
