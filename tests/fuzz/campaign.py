@@ -64,10 +64,13 @@ class Worker:
             symptom = "hang"
         except EOFError:
             symptom = "crash"
+        self.close()
+        return Counter(), Mismatch("process", symptom)
+
+    def close(self):
         self.process.kill()
         self.process.join()
         self.process = None
-        return Counter(), Mismatch("process", symptom)
 
     def shrunk(self, text, ways, failure, seconds):
         """The smallest case found that fails alike, and its failure."""

@@ -79,9 +79,13 @@ class Case:
         """Fresh arguments, and the whole blocks of memory that the arrays are views of."""
         blocks = []
 
-        def data(t, size, seed=0, style="small"):
+        def data(t, size, seed=0, style="small", swapped=False, unaligned=False):
+            dtype = np.dtype(t).newbyteorder() if swapped else np.dtype(t)
+            blocks.append(np.empty(size * dtype.itemsize + 1, "u1")[:-1].view(dtype))
+            if unaligned:
+                blocks[-1] = blocks[-1].base[1:].view(dtype)
             with np.errstate(all="ignore"):
-                blocks.append(_numbers_like(t, size, seed, style).copy())
+                blocks[-1][:] = _numbers_like(t, size, seed, style)
             return blocks[-1]
 
         self.names["data"] = data

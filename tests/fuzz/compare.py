@@ -1,4 +1,4 @@
-"""Runs one case in several ways, and raises `Mismatch` at the first that differs from the oracle."""
+"""Runs a case in several ways, and raises `Mismatch` at the first that differs from the oracle."""
 
 import dataclasses
 import platform
@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 from cases import FLOATS, Case
-from plain_python import Undecided, Unspecified, oracle
+from plain_python import Floats, Oracle, Undecided, Unspecified
 
 import kdsl
 from kdsl.backend.passes import threads
@@ -25,12 +25,16 @@ from kdsl.runtime.specialise import Settings, Source
 MODELS = tuple(name for name in NAMES if name not in ("cpu", "reference"))
 # Without AVX, FMA or F16C, much more goes through the library's expansions.
 OLDER_CPU = {"cpu": "x86-64-v2"} if platform.machine() in ("x86_64", "AMD64") else {}
-# Float code that matches is the machine's own arithmetic, so its bits are not compared.
+_MATHS = r"np\.(exp|log|sin|tanh)"
+_ROUTINES = rf" /|%|sqrt|{_MATHS}"
+_ALL = r""
+# Float code that matches is the machine's own arithmetic, and its bits are not compared. There is
+# a pattern for each kind of `Floats`: whole numbers, any normal ones, and subnormal ones.
 NOT_IEEE = {
-    "pe": r" /|%|sqrt|np\.(exp|log|sin|tanh)",
-    "wormhole": r"",
-    "ascend": r"np\.(exp|log|sin|tanh)",
-    "tpc": r"",
+    "pe": (_ROUTINES, _ROUTINES, _ROUTINES),
+    "wormhole": (rf"{_ROUTINES}|copysign|bitcast|ceil|trunc|rint|-0\.0", _ALL, _ALL),
+    "ascend": (_MATHS, _MATHS, _ROUTINES),
+    "tpc": (_ROUTINES, _ROUTINES, _ALL),
 }
 EVERY_WAY = ("reference", "passes", "calls", "older cpu", *MODELS)
 
@@ -141,7 +145,7 @@ class Trial:
 
     def interpreted(self, function):
         reference = kdsl.target("reference")
-        if re.search(r"np\.(exp|log|sin|tanh)", self.case.text):
+        if re.search(_MATHS, self.case.text):
             return self.executed(reference.compile(function, Options(), ()))
         return self.executed(Interpreted(reference, function))
 
@@ -150,10 +154,12 @@ class Trial:
 
     def find_answer(self):
         try:
-            self.want = outcome(self.case, oracle(self.case))
+            python = Oracle(self.case)
+            self.want = outcome(self.case, python)
+            self.floats = python.floats
             self.counts["oracle: plain Python"] += 1
         except Undecided:
-            self.want = self.on_reference()
+            self.want, self.floats = self.on_reference(), Floats.SUBNORMAL
             self.counts["oracle: reference"] += 1
         if not isinstance(self.want.error, IndexError | ValueError | AssertionError | None):
             raise _crash("oracle", self.want.error)
@@ -186,7 +192,7 @@ class Trial:
             self.counts["calls: compared"] += 1
         if "passes" in ways:
             self.check_passes(way)
-            self.counts["each pass: compared"] += 1
+            self.counts["passes: compared"] += 1
 
     def check_model(self, name):
         if not (program := self.compiled(name, name, refusable=True)):
@@ -194,7 +200,7 @@ class Trial:
         got = self.executed(program._compiled)
         if isinstance(got.error, kdsl.MachineError) and "overflows" in str(got.error):
             self.counts[f"{name}: 32-bit overflow"] += 1
-        elif self.has_floats and re.search(NOT_IEEE[name], self.case.text):
+        elif self.has_floats and re.search(NOT_IEEE[name][self.floats], self.case.text):
             if not isinstance(got.error, IndexError | ValueError | AssertionError | None):
                 raise _crash(name, got.error)
             self.counts[f"{name}: ran, own floats"] += 1

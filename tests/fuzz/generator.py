@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from cases import INTEGERS
 from expressions import is_float
 from hypothesis import strategies
-from operands import Counter, Operands
+from operands import Array, Counter, Operands
 
 _RETURN = "return ..."  # filled in once every result is known
 
@@ -227,7 +227,7 @@ class Generator(Operands):
         self.loop(free[:1]) if free else self.short_loop()
 
     def header(self, size):
-        name, roll = self.fresh("i"), self.below(20)
+        name, roll = self.fresh("at"), self.below(20)
         if roll < 10:
             return f"for {name} in range({size}):", Counter(name, size)
         if roll < 13:
@@ -237,6 +237,10 @@ class Generator(Operands):
             t, item = self.pick(self.palette), self.fresh("x")
             array = self.array(t, (size,), "in")
             return f"for {name}, {item} in enumerate({array}):", Counter(name, size), (item, t)
+        if roll == 16 and self.chance(60):
+            t, item = self.pick(self.palette), self.fresh("x")
+            pairs = f"zip(range({size}), reversed({self.array(t, (size,), 'in')}))"
+            return f"for {name}, {item} in {pairs}:", Counter(name, size), (item, t)
         if roll == 15:
             self.emit(f"{name} = -1")
             return f"while {name} < {size} - 1:", Counter(name, size)
@@ -286,6 +290,23 @@ class Generator(Operands):
             self.define()
         for _ in range(1 + self.chance(12)):
             self.loop(["n"])
+
+    def scratch(self):
+        """A new array that loops fill and read, perhaps swapping it with an argument each step."""
+        t, self.wild = self.pick(self.palette), True
+        given, name = self.array(t, ("n",), "in"), self.fresh("t")
+        forms = (f"np.zeros(n, {given}.dtype)", f"{given}.copy()", f"np.ones_like({given})")
+        self.emit(f"{name} = {self.pick(forms)}")
+        self.arrays.append(Array(name, t, ("n",), "out"))
+        if self.chance(50):
+            with self.under(f"for _ in range({self.pick(('2', '3', 'm'))}):"):
+                self.loop(["n"])
+                self.emit(f"{given}, {name} = {name}, {given}")
+        else:
+            self.loop(["n"])
+        self.arrays = [x for x in self.arrays if x.name != name]
+        self.lines = [x.replace(_RETURN, "assert n < 0") for x in self.lines]
+        self.results[name] = None
 
     def nest(self):
         self.loop(self.pick(("mn", "mn", "nm")))
@@ -349,7 +370,7 @@ class Generator(Operands):
 
     def text(self):
         shapes = {self.plain_loops: 12, self.function_of_scalars: 3, self.nest: 3}
-        self.weighted(shapes | {self.whole_arrays: 2, self.product: 1})()
+        self.weighted(shapes | {self.whole_arrays: 2, self.product: 1, self.scratch: 1})()
         body = [f"    {name} = {first}" for name, first in self.results.items() if first]
         body = "\n".join([*body, *self.lines, f"    {_RETURN}"])
         body = body.replace(_RETURN, f"return {', '.join(self.results)}")

@@ -37,6 +37,7 @@ class Operands(Expressions):
         self.wild = self.chance(30)  # may read what other trips write, and carry any variable
         types = MODEL_TYPES if self.modest else INTEGERS + FLOATS + FLOATS[:3]
         self.palette = [self.pick(types) for _ in range(self.pick((1, 1, 2, 2, 3)))]
+        self.styles = self.pick((["small"], ["small", "random"], ["edges"], ["random", "edges"]))
         self.arrays, self.scalars, self.variables, self.counters = [], {}, {}, []
         self.names, self.elementwise = 0, False
 
@@ -122,11 +123,13 @@ class Operands(Expressions):
 
     def block(self, array, size):
         if array.role in ("in", "out"):
-            style = repr(self.pick(("small", "random", "edges", "edges")))
+            style = repr(self.pick(self.styles))
         else:
             low = "0" if array.type[0] == "u" or self.chance(50) else f"-{array.role}"
             style = f"range({low}, {array.role} + {'2' if self.chance(15) else '0'} or 1)"
-        return f"data({array.type}, {size}, {self.below(50)}, {style})"
+        odd = not self.modest and array.type != "bf16" and self.chance(3)
+        layout = self.pick((", swapped=True", ", unaligned=True")) if odd else ""
+        return f"data({array.type}, {size}, {self.below(50)}, {style}{layout})"
 
     def view(self, array, blocks):
         """Each array lies inside a larger block, so a store beside it shows."""
@@ -147,6 +150,8 @@ class Operands(Expressions):
                     f".reshape({rows}, {columns})[::-1]": 1,
                 }
             )
+        elif array.role == "in" and not self.wild and self.chance(2):
+            text = f"np.broadcast_to({blocks[key]}[{start}], {count})"
         yield f"{array.name} = {text}"
 
     def lengths(self, sizes):

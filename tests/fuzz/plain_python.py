@@ -7,6 +7,7 @@ the helpers below, which add fusion, wrapping and saturation. Nothing here uses 
 import ast
 import math
 import operator
+from enum import IntEnum
 from fractions import Fraction
 from functools import partial
 from types import SimpleNamespace
@@ -52,7 +53,7 @@ def rounded(t, exact):
 
 def convert(t, x):
     """Floats saturate into integers, and NaN gives 0. Integers wrap."""
-    if type(x) is t:
+    if type(x) is t is not int:
         return x
     if type(x) is np.ndarray:
         return np.array([convert(t, each) for each in x.flat], t).reshape(x.shape)
@@ -170,7 +171,7 @@ _HELPERS = {
     "popcount": partial(_count_bits, lambda digits: digits.count("1")),
     "clz": partial(_count_bits, lambda digits: len(digits) - len(digits.lstrip("0"))),
     "ctz": partial(_count_bits, lambda digits: len(digits) - len(digits.rstrip("0"))),
-    "bitcast": lambda x, to: _bitcast(x, to.args[0]),
+    "bitcast": lambda x, to: _bitcast(x, type(to(0))),
     "bounded": lambda condition, trips: condition,
 }
 
@@ -226,13 +227,57 @@ def _broadcast(function, *args):
     return np.array(results).reshape(arrays[0].shape)
 
 
-def oracle(case):
-    """The function that says what a case's kernel should do."""
-    if case.options.get("reorder") and any(name in case.text for name in (*FLOATS, "float")):
-        return _undecided
-    tree = ast.parse(case.text)
-    tree.body = [x for x in tree.body if isinstance(x, ast.FunctionDef) and x.name != "arguments"]
-    tree = ast.fix_missing_locations(_Patch(case.options.get("fuse", True)).visit(tree))
-    names = _HELPERS | {"_index": np.s_}
-    exec(compile(tree, "<oracle>", "exec"), names)
-    return partial(_broadcast, names["kernel"]) if case.elementwise else names["kernel"]
+class Floats(IntEnum):
+    """The hardest kind of float that a run meets, for a machine that is not quite IEEE."""
+
+    WHOLE = 0  # small whole numbers, without -0.0
+    ANY_NORMAL = 1
+    SUBNORMAL = 2
+
+    @classmethod
+    def of(cls, x):
+        if kind(x) not in FLOAT_TYPES:
+            return cls.WHOLE
+        # A Python float may be about to become an f32.
+        least = float(_FORMATS[np.float32 if type(x) is float else kind(x)].smallest_normal)
+        numbers = x.astype(float).ravel().tolist() if type(x) is np.ndarray else [float(x)]
+        if any(0 < abs(y) <= least for y in numbers):
+            return cls.SUBNORMAL
+        whole = (abs(y) <= 256 and y.is_integer() and repr(y) != "-0.0" for y in numbers)
+        return cls.WHOLE if all(whole) else cls.ANY_NORMAL
+
+
+class Oracle:
+    """Says what a case's kernel should do, and notes what floats it meets."""
+
+    def __init__(self, case):
+        self.case, self.floats = case, Floats.WHOLE
+
+    def note(self, *values):
+        if self.floats < Floats.SUBNORMAL:
+            self.floats = max(self.floats, *map(Floats.of, values))
+
+    def watched(self, helper):
+        def call(*args):
+            result = helper(*args)
+            self.note(result)
+            return result
+
+        return call
+
+    def __call__(self, *args):
+        case = self.case
+        if case.options.get("reorder") and any(name in case.text for name in (*FLOATS, "float")):
+            raise Undecided
+        tree = ast.parse(case.text)
+        tree.body = [x for x in tree.body if getattr(x, "name", "arguments") != "arguments"]
+        tree = ast.fix_missing_locations(_Patch(case.options.get("fuse", True)).visit(tree))
+        names = _HELPERS | {"_index": np.s_}
+        names |= {
+            x: self.watched(names[x]) for x in ("_binary", "_fused", "_wrapped", "fma", *FLOATS)
+        }
+        exec(compile(tree, "<oracle>", "exec"), names)
+        self.note(0, *args)
+        result = _broadcast(names["kernel"], *args) if case.elementwise else names["kernel"](*args)
+        self.note(result, *args)
+        return result

@@ -1,8 +1,9 @@
 """Bugs to plant in the passes, which show that the fuzzer can fail. Each gives a patcher."""
 
+from importlib import import_module
 from unittest import mock
 
-from kdsl.backend.passes import narrow, rules
+from kdsl.backend.passes import rules
 from kdsl.backend.passes.dependence import Dependences
 from kdsl.ir import ops
 
@@ -22,8 +23,9 @@ def _floats_are_never_nan():
 
 
 def _only_eight_bits_matter():
+    narrow = import_module("kdsl.backend.passes.narrow")
     real = narrow._demands
-    return mock.patch.object(narrow, "_demands", lambda *args: dict.fromkeys(real(*args), 8))
+    return mock.patch.object(narrow, "_demands", lambda *a, **k: dict.fromkeys(real(*a, **k), 8))
 
 
 BUGS = {

@@ -1,0 +1,146 @@
+"""Kernels on which the fuzzer found a fault, shrunk. Each names the way that showed it."""
+
+import pytest
+from compare import check
+
+FOUND = {}
+
+FOUND["a guard used an outer counter hidden in a bound", "passes"] = """
+OPTIONS = {'fuse': False}
+def kernel(a6, b11, a12):
+    n = len(a12)
+    for i3 in range(1, n):
+        for i4, x5 in enumerate(a6):
+            b11[i3, i4 // 2] = x5
+def arguments(n=1, m=0):
+    block14 = data(f32, 3 * m + 32, 30, 'small')
+    a6 = block14[4:][:m]
+    block18 = data(f32, 3 * n * m + 32, 24, 'small')
+    b11 = block18[3:][:n * m].reshape(m, n).T
+    block19 = data(f32, 3 * n + 32, 21, 'small')
+    a12 = block19[16:][:n]
+    return [a6, b11, a12]
+"""
+
+FOUND["a guard used the counter hidden in a halved index", "passes"] = """
+OPTIONS = {'threads': 3}
+def kernel(a5, a6):
+    n = len(a6)
+    s4 = 0.3
+    for i3 in range(1, n):
+        s4 = min(s4, a5[i3 // 2])
+        a5[i3] = a6[i3]
+    return s4
+def arguments(n=2):
+    block8 = data(f16, 3 * n + 32, 1, 'small')
+    a5 = block8[8:][:n]
+    block9 = data(i16, 3 * n + 32, 36, 'small')
+    a6 = block9[8:][:n]
+    return [a5, a6]
+"""
+
+FOUND["no maximum across f16 lanes", "passes"] = """
+def kernel(a3, b6):
+    n = len(b6)
+    s2 = 1.5
+    for i1 in range(1, n):
+        s2 = max(a3[i1], s2)
+    return s2
+def arguments(n=2):
+    block9 = data(f16, 3 * n + 32, 26, 'small')
+    a3 = block9[0:][:n]
+    block11 = data(f16, 3 * n + 32, 36, 'small')
+    b6 = block11[4:][:n]
+    return [a3, b6]
+"""
+
+FOUND["no selection across bf16 lanes", "passes"] = """
+def kernel(a5, n):
+    s3 = 3
+    for i1 in range(0, n, 2):
+        v4 = a5[i1]
+        if v4 <= s3:
+            s3 = v4
+    return s3
+def arguments(n=1):
+    block6 = data(bf16, 3 * n + 32, 19, 'small')
+    a5 = block6[4:][:n]
+    return [a5, n]
+"""
+
+FOUND["an overflow check under a mask", "pe"] = """
+def kernel(a5, a7, b9, n):
+    for i2 in range(n):
+        s8 = 0
+        for i3, x4 in enumerate(a5):
+            s8 += a7[i3, i2]
+        b9[i2] = s8
+def arguments(n=1, m=1, p=2):
+    block10 = data(u8, 3 * p + 32, 47, 'small')
+    a5 = block10[4:][:p]
+    block12 = data(f32, 3 * p * n + 32, 22, 'small')
+    a7 = block12[0:][:p * n].reshape(p, n)
+    block13 = data(f32, 3 * m * n + 32, 22, 'small')
+    b9 = block13[8:][:m * n].reshape(n, m).T
+    return [a5, a7, b9, n]
+"""
+
+FOUND["bytes stored through a 16-bit descriptor", "pe"] = """
+def kernel(b6):
+    m = len(b6)
+    for i1 in range(m):
+        s3 = 1
+        b6[i1] = s3
+def arguments(n=1, m=2):
+    block9 = data(u8, 3 * m + 32, 30, 'small')
+    b6 = block9[6:][:m]
+    return [b6]
+"""
+
+FOUND["an array type that the machine lacks, stored", "pe"] = """
+def kernel(a3, ix19):
+    n = len(ix19)
+    for i4 in range(n):
+        s16 = 3
+        a3[i4] = s16
+def arguments(n=1, m=1, p=1):
+    block21 = data(i64, 3 * m + 32, 30, 'small')
+    a3 = block21[4:][:m]
+    block32 = data(i64, 3 * n + 32, 41, range(-n, n))
+    ix19 = block32[6:][:n]
+    return [a3, ix19]
+"""
+
+FOUND["an array type that the machine lacks, loaded", "pe"] = """
+def kernel(a3, b5):
+    for i1, x2 in enumerate(a3):
+        v4 = x2
+        b5[i1] = v4
+def arguments(n=1):
+    block6 = data(u64, 3 * n + 32, 41, 'small')
+    a3 = block6[4:][:n]
+    block7 = data(u64, 3 * n + 32, 8, 'small')
+    b5 = block7[4:][:n]
+    return [a3, b5]
+"""
+
+FOUND["a Python integer narrowed on its way to an i64 array", "ascend"] = """
+def kernel(b4, ix5):
+    n = len(ix5)
+    for i1 in range(1, n):
+        v2 = 8
+        b4[i1] = v2
+def arguments(n=4):
+    block6 = data(i64, 3 * n + 32, 30, 'small')
+    b4 = block6[0:][:n]
+    block7 = data(i16, 3 * n + 32, 37, range(-n, n))
+    ix5 = block7[4:][:n]
+    return [b4, ix5]
+"""
+
+
+@pytest.mark.parametrize(("fault", "way"), FOUND)
+def test_a_fault_stays_fixed(fault, way):
+    counts = check(FOUND[fault, way], [way], native=way in ("passes", "calls"))
+    outcomes = ("compared", "refused", "ran, own floats", "32-bit overflow")
+    assert any(counts[f"{way}: {outcome}"] for outcome in outcomes)
