@@ -139,6 +139,15 @@ def test_an_export_for_the_least_cpu_needs_only_libc_and_keeps_its_bits(rng, tmp
         assert_same(theirs, ours)
 
 
+@needs_cc
+def test_an_export_carries_its_global_arrays(tmp_path):
+    squares = np.asfortranarray(np.arange(12).reshape(3, 4) ** 2)
+    x = np.arange(40) % 3
+    kdsl.elementwise(lambda i: squares[i, 1]).compile(x).export(tmp_path / "kernel.o")
+    status, _, got = run_exported(tmp_path, "kernel", (x, np.zeros_like(x)))
+    assert status == 0 and (got == squares[x, 1]).all()
+
+
 def test_what_cannot_be_exported_says_why(tmp_path):
     with pytest.raises(kdsl.MachineError, match="grid"):
         scale_and_sum.compile(1.0, np.ones((4, 4))[::2], np.ones(4)).export(tmp_path / "k.o")

@@ -68,9 +68,13 @@ def _unboxed(returns: Returns, value: Any) -> Iterator[Any]:
 class Native(Compiled):
     function: Function
 
-    def __init__(self, target: "CPU", function: Function, options: Options) -> None:
+    def __init__(
+        self, target: "CPU", function: Function, options: Options, leaves: Sequence[Any]
+    ) -> None:
         self.target, self.interface, self.machine = target, function.interface, target.machine
         self.function, self.loops = optimise(function, target.capabilities, options)
+        pairs = zip(self.interface.parameters, leaves, strict=False)
+        self._tables = [leaf for parameter, leaf in pairs if parameter.role == "global"]
         self._translate = partial(Translation, self.function, self.machine, options.threads)
 
     @cached_property
@@ -80,7 +84,7 @@ class Native(Compiled):
     def export(self, path: os.PathLike[str] | str, **options: Any) -> None:
         if options:
             raise TypeError(f"the cpu target's export takes no {', '.join(options)}")
-        export(self._translate(hosted=False), path)
+        export(self._translate(hosted=False), self._tables, path)
 
     @cached_property
     def native(self) -> Any:
@@ -150,7 +154,7 @@ class CPU(Target):
         return self.machine.capabilities
 
     def compile(self, function: Function, options: Options, leaves: Sequence[Any]) -> Compiled:
-        return Native(self, function, options)
+        return Native(self, function, options, leaves)
 
 
 TARGET = CPU

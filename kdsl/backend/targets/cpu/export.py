@@ -2,8 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from kdsl.backend.targets.cpu import support
 from kdsl.backend.targets.cpu.emit import Translation
@@ -68,7 +70,7 @@ def _scalar_results(interface: Interface, returns: Returns) -> Iterator[Type]:
 class _Wrapper(Writer):
     """The C function, and its parameters as the header declares them."""
 
-    def __init__(self, unit: Translation, symbol: str) -> None:
+    def __init__(self, unit: Translation, symbol: str, tables: Sequence[np.ndarray]) -> None:
         super().__init__(unit.module)
         self.interface = interface = unit.function.interface
         self.parameters: list[Operand] = []
@@ -77,7 +79,12 @@ class _Wrapper(Writer):
         self.shapes: list[list[Operand]] = []
         context, results = self.slot(8 * len(support.CONTEXT)), self.slot(unit.result_bytes)
         self.store(NULL, context, support.field("blocks"))
-        leaves = [part for parameter in interface.parameters for part in self.leaf(parameter)]
+        supply = iter(tables)
+        leaves = [
+            part
+            for p in interface.parameters
+            for part in (self.table(p, next(supply)) if p.role == "global" else self.leaf(p))
+        ]
         # Python would have broadcast an elementwise kernel's arrays; here they must agree.
         for extents in self.shapes[1:] * interface.elementwise:
             for mine, first in zip(extents, self.shapes[0], strict=True):
@@ -98,17 +105,27 @@ class _Wrapper(Writer):
         self.parameters.append(self.fresh(shape))
         return self.parameters[-1]
 
+    def table(self, parameter: Parameter, array: np.ndarray) -> list[Operand]:
+        """A global array becomes the object's own data, as it is now."""
+        self.require_plain(parameter)
+        data = self.module.data(array.tobytes("A"), writeable=True)
+        return [data, *map(long, (*array.shape, *array.strides))]
+
+    def require_plain(self, parameter: Parameter) -> None:
+        t = parameter.type
+        if isinstance(t, ArrayType) and (t.layout not in ("C", "F") or t.swapped):
+            raise MachineError(
+                f"{self.interface.at}: an exported kernel takes contiguous arrays in the machine's "
+                f"byte order, and {parameter.name} is not one; compile with a fresh copy of it"
+            )
+
     def leaf(self, parameter: Parameter) -> list[Operand]:
         name, t = parameter.name, parameter.type
         if not isinstance(t, ArrayType):
             if not t.is_bool:
                 return [self.parameter(shape_of(t), f"{_c_type(t)} ", name)]
             return [self.compare("ne", self.parameter(BYTE, "bool ", name), 0)]
-        if t.layout not in ("C", "F") or t.swapped:
-            raise MachineError(
-                f"{self.interface.at}: an exported kernel takes contiguous arrays in the machine's "
-                f"byte order, and {name} is not one; compile with a fresh copy of it"
-            )
+        self.require_plain(parameter)
         data = self.parameter(
             POINTER, f"{'const ' * (not t.writeable)}{_c_type(t.element)} *", name
         )
@@ -132,9 +149,9 @@ def _header(unit: Translation, symbol: str, declared: list[str]) -> str:
         f"Made by kdsl from {interface.at}, for {machine.cpu} ({machine.triple}).",
         "Each array is contiguous, and is followed by its extents.",
         *(f"{name} is in Fortran order." for name in columns),
-        "The status is 0 for success, -1 for extents that are negative or disagree, or else:",
+        "The status is 0 for success, and -1 for extents that are negative or disagree.",
         *(
-            f"  {status}: {site.fault.error.__name__} at {site.at}"
+            f"Status {status}: {site.fault.error.__name__} at {site.at}"
             for status, site in enumerate(unit.sites, 1)
         ),
     ]
@@ -146,7 +163,7 @@ def _header(unit: Translation, symbol: str, declared: list[str]) -> str:
     )
 
 
-def export(unit: Translation, path: os.PathLike[str] | str) -> None:
+def export(unit: Translation, tables: Sequence[np.ndarray], path: os.PathLike[str] | str) -> None:
     path, interface = Path(path), unit.function.interface
     if path.suffix == ".h":
         raise ValueError(f"{path} would be overwritten by its header; name the object, as in k.o")
@@ -154,7 +171,7 @@ def export(unit: Translation, path: os.PathLike[str] | str) -> None:
         raise MachineError(f"{unit.prints[0].at}: an exported kernel cannot call printf; remove it")
     name = path.stem if interface.name == "<lambda>" else interface.name
     symbol = _identifier(name, set(_TAKEN_SYMBOLS))
-    declared = _Wrapper(unit, "exported").declared
+    declared = _Wrapper(unit, "exported", tables).declared
     heap = [
         name for name in ("kdsl_allocate", "kdsl_release") if unit.module.declarations.pop(name, "")
     ]

@@ -60,17 +60,19 @@ class Module:
     def __init__(self) -> None:
         self.definitions: list[str] = []
         self.declarations: dict[str, str] = {}  # of the outside functions that it calls
-        self._data: dict[bytes, Operand] = {}
+        self._data: dict[bytes | int, Operand] = {}
 
-    def data(self, content: bytes) -> Operand:
-        """The address of constant bytes."""
-        if content not in self._data:
-            self._data[content] = address = Operand(POINTER, f"@data.{len(self._data)}")
+    def data(self, content: bytes, writeable: bool = False) -> Operand:
+        """The address of these bytes. Equal constants are shared."""
+        key = len(self._data) if writeable else content
+        if key not in self._data:
+            self._data[key] = address = Operand(POINTER, f"@data.{len(self._data)}")
+            kind = "global" if writeable else "constant"
             escaped = "\\" + content.hex("\\") if content else ""
             self.definitions.append(
-                f'{address.name} = private constant [{len(content)} x i8] c"{escaped}", align 64'
+                f'{address.name} = private {kind} [{len(content)} x i8] c"{escaped}", align 64'
             )
-        return self._data[content]
+        return self._data[key]
 
     def __str__(self) -> str:
         return "\n".join([*self.declarations.values(), *self.definitions, ""])
