@@ -75,6 +75,9 @@ def totals(a, b, c):
     total, largest, where = 0.0, a[0, 0], 0
     for i in range(len(a)):
         total += a[i, 1]
+    step = b[0, 0]
+    for _ in range(5):
+        total += step
     for i, x in enumerate(b[2]):
         if x > largest:
             largest, where = x, i

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,9 +21,9 @@ from kdsl.backend.passes import optimise
 from kdsl.backend.passes.launch import launch_ops
 from kdsl.backend.target import Compiled, Execution, Loop, Options, Target
 from kdsl.ir.errors import CompileError, MachineError
-from kdsl.ir.interface import ArrayResult, Returns
+from kdsl.ir.interface import NOTHING, ArrayResult, Returns
 from kdsl.ir.nodes import Function
-from kdsl.ir.types import ArrayType, Type
+from kdsl.ir.types import ArrayType, Type, type_of
 
 MAX_INSTRUCTIONS = 200_000
 
@@ -134,9 +134,13 @@ class ModelProgram(Compiled):
             machine.run()
         execution = machine.execution()
         found = [machine.results.get(number) for number in range(len(machine.results))]
-        wanted = [] if self.interface.elementwise else _array_results(self.interface.returns)
-        if [None if x is None else isinstance(x, Array) for x in found] != wanted:
-            raise MachineError("the listing's `.result` directives do not match its `.returns`")
+        unread = iter(found)
+        returns = NOTHING if self.interface.elementwise else self.interface.returns
+        if not _supplies(unread, returns) or list(unread):
+            raise MachineError(
+                "the listing's `.result` directives do not match its `.returns`, "
+                "or describe elements outside an array"
+            )
         arguments.copy_out(given, image)
         execution.results = [
             arguments.returned(x, given, image) if isinstance(x, Array) else x for x in found
@@ -144,10 +148,20 @@ class ModelProgram(Compiled):
         return execution
 
 
-def _array_results(returns: Returns) -> list[bool]:
-    """For each raw result, whether it is a buffer."""
+def _supplies(results: Iterator[Any], returns: Returns) -> bool:
+    """Whether the next raw results make up `returns`."""
     if isinstance(returns, tuple):
-        return [is_buffer for part in returns for is_buffer in _array_results(part)]
-    if isinstance(returns, ArrayResult):
-        return [True] + [False] * (1 + 2 * returns.ndim)
-    return [False] if isinstance(returns, Type) else []
+        return all(_supplies(results, part) for part in returns)
+    if isinstance(returns, Type):
+        x = next(results, None)
+        return isinstance(x, np.generic) and (returns.is_float or not type_of(x).is_float)
+    if not isinstance(returns, ArrayResult):
+        return True
+    array, *numbers = (next(results, None) for _ in range(2 + 2 * returns.ndim))
+    if not isinstance(array, Array) or not all(isinstance(x, np.integer) for x in numbers):
+        return False
+    offset, *rest = (int(x or 0) for x in numbers)
+    view = replace(array, shape=tuple(rest[: returns.ndim]), strides=tuple(rest[returns.ndim :]))
+    (low, high), (least, greatest) = view.reach, array.reach
+    inside = not view.size or least <= offset + low <= offset + high <= greatest
+    return inside and all(n >= 0 for n in view.shape)

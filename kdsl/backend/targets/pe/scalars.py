@@ -9,7 +9,7 @@ import numpy as np
 from kdsl.backend.machine.header import Header
 from kdsl.backend.machine.operands import Address, Bits, Operand, Part, RegisterClass, Virtual
 from kdsl.backend.machine.select import Selector
-from kdsl.backend.machine.table import Instruction
+from kdsl.backend.machine.table import Instruction, Slot
 from kdsl.backend.targets.pe import isa
 from kdsl.backend.targets.pe.isa import ISA, SELECTS, D, P, R
 from kdsl.backend.targets.pe.streams import Sum, has_instruction, key_of
@@ -92,7 +92,7 @@ class Scalars(Selector):
             a, k, c = op.args
             if op.result.type.lanes > 1 and not is_uniform(k):
                 a, k = k, a
-            return SELECTS[key_of(op)], [c, a, self.register(uniform_value(k))]
+            return SELECTS[key_of(op)], [c, a, k]
         if has_instruction(op):
             return SELECTS[key_of(op)], list(op.args)
         if op.kind in (ops.neg, ops.not_) and op.result.type.is_int:
@@ -102,9 +102,12 @@ class Scalars(Selector):
         return None
 
     def issue(self, spec: Instruction, dst: Operand, sources: Sequence[Value | Operand]) -> None:
-        self.code.emit(
-            spec, dst, *(self.operand(x) if isinstance(x, Value) else x for x in sources)
-        )
+        def operand(slot: Slot, x: Value | Operand) -> Operand:
+            if not isinstance(x, Value):
+                return x
+            return self.operand(x) if float in slot.accepts else self.register(x)
+
+        self.code.emit(spec, dst, *map(operand, spec.slots[1:], sources))
 
     def compute(self, op: Op) -> None:
         if op.result.type is BOOL and op.kind in (ops.not_, ops.and_, ops.or_, ops.xor):

@@ -171,7 +171,13 @@ class PESelector(Scalars):
     def on_accumulate(self, op: Op) -> None:
         total, vector = op.args
         (result,) = self.carry(op.results, [total])
-        self.issue(SELECTS[ops.add, total.type, total.type], result, [result, vector])
+        if is_uniform(vector):  # only a descriptor can give the instruction its length
+            cell = Address(self.header.local("temporary", total.type, 1))
+            self.code.emit(ISA[f"st{total.type.bits}"], cell, self.operand(uniform_value(vector)))
+            source: Value | Vector = Vector(cell, _lanes(vector), stride=0)
+        else:
+            source = vector
+        self.issue(SELECTS[ops.add, total.type, total.type], result, [result, source])
         self._release([vector])
 
     def on_load(self, op: Op) -> None:
