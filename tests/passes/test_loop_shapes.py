@@ -285,6 +285,66 @@ def elimination(a):
                 a[i, j] -= a[i, k] * a[k, j] * 0.01
 
 
+@case("f")
+def argmax_by_index(a):
+    best = 0
+    for i in range(len(a)):
+        if a[i] > a[best]:
+            best = i
+    return best
+
+
+@case("b", threaded=True)
+def tally(a):
+    count = 0
+    for i in range(len(a)):
+        count += 1 if a[i] > 99 else 0
+    return count
+
+
+@case("33", "for j", threaded=True)
+def short_rows(a, out):
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            out[i, j] = a[i, j] * 2
+
+
+@case("SMM", "for j", threaded=True)
+def product_through_memory(a, b, c):
+    for i in range(a.shape[0]):
+        for j in range(b.shape[1]):
+            for k in range(a.shape[1]):
+                c[i, j] += a[i, k] * b[k, j]
+
+
+@case("ffi", threaded=True)
+def escape_time(re, im, out):
+    for i in range(len(re)):
+        x = y = np.float32(0)
+        n = 0
+        while n < 30 and x * x + y * y <= 4:
+            x, y = x * x - y * y + re[i], 2 * x * y + im[i]
+            n += 1
+        out[i] = n
+
+
+@case("ffi", threaded=True)
+def escape_time_by_break(re, im, out):
+    for i in range(len(re)):
+        x = y = np.float32(0)
+        for n in range(30):
+            if x * x + y * y > 4:
+                break
+            x, y = x * x - y * y + re[i], 2 * x * y + im[i]
+        out[i] = n
+
+
+@case("ff", None)
+def second_order_filter(x, y):
+    for i in range(2, len(x)):
+        y[i] = x[i] + y[i - 1] * 0.5 - y[i - 2] * 0.25
+
+
 @case("f", None)
 def reads_the_last_trip(a):
     for i in range(1, len(a)):

@@ -6,8 +6,9 @@ from itertools import compress
 from kdsl.backend.passes.emit import Emitter, Values
 from kdsl.backend.passes.rewrite import Rewriter, carried
 from kdsl.ir import ops
-from kdsl.ir.nodes import Function, Op, Region, Value
+from kdsl.ir.nodes import Const, Function, Op, Region, Value, const
 from kdsl.ir.opkind import Effect
+from kdsl.ir.types import Type
 
 
 def remove_dead_code(function: Function) -> Function:
@@ -44,7 +45,8 @@ def _live(top: Region) -> set[Value | Op]:
             elif op.regions:
                 needs[op] = [*op.args[: op.kind is ops.for_], op.regions[0].results[0], *parent]
                 for initial, param, following, result in carried(op):
-                    needs[result].append(param)
+                    overwritten = _surely_runs(op) and isinstance(result.type, Type)
+                    needs[result].append(following if overwritten else param)
                     needs[param] = [initial, following]
             else:
                 needs[op] = [*op.args, *parent]
@@ -58,6 +60,11 @@ def _live(top: Region) -> set[Value | Op]:
             live.add(item)
             pending += needs.get(item, ())
     return live
+
+
+def _surely_runs(loop: Op) -> bool:
+    trips = loop.args[0] if loop.kind is ops.for_ and "bails" not in loop.attrs else None
+    return isinstance(trips, Const) and trips.number > 0
 
 
 class _Pruner(Rewriter):
@@ -78,9 +85,13 @@ class _Pruner(Rewriter):
             regions = [self.prune(region, [], kept) for region in op.regions]
             results = self.b.if_(self[op.args[0]], *regions, **op.attrs)
         else:
-            kept = [param in self.live for _, param, _, _ in carried(op)]
+            kept = [param in self.live or x in self.live for _, param, _, x in carried(op)]
             if op.kind is ops.for_:
-                trips, *initial = self.new(compress(op.args, [True, *kept]))
+                starts = (
+                    x if p in self.live or r not in self.live else const(x.type, 0)
+                    for x, p, _, r in carried(op)
+                )
+                trips, initial = self[op.args[0]], self.new(compress(starts, kept))
                 body = self.prune(op.regions[0], [True, *kept], [True, *kept])
                 results = self.b.for_(trips, initial, body, **op.attrs)
             else:

@@ -18,7 +18,6 @@ from kdsl.ir.nodes import FALSE, TRUE, Const, Op, Region, Value, attribute_key, 
 from kdsl.ir.opkind import Effect, OpKind
 from kdsl.ir.types import BOOL, INT, Buffer, Type
 
-_FRESH = (ops.alloc, ops.table)
 _ADDRESS_ARITHMETIC = (ops.add, ops.sub, ops.mul)
 
 
@@ -77,14 +76,7 @@ class Simplifier(Emitter):
             return const(op.result.type, op.kind.evaluate(op.result.type, *values, **op.attrs))
 
     def disjoint(self, a: Value, b: Value) -> bool:
-        """Whether two buffers are known to share no memory."""
-        bound = self.context.bound
-        if a is b:
-            return False
-        if a in bound and b in bound:
-            return not np.may_share_memory(bound[a].array, bound[b].array)
-        fresh = [x.kind in _FRESH for x in (a, b)]
-        return all(fresh) or (any(fresh) and not self.context.parameters.isdisjoint((a, b)))
+        return self.context.disjoint(a, b)
 
 
 class Folder(Simplifier):

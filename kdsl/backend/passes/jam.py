@@ -5,6 +5,7 @@ Each element still sees its operations in the source's order, so no bit changes.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby, islice
 
@@ -29,25 +30,15 @@ Guard = Callable[[Rewriter, Value], Value]
 
 def unroll_and_jam(function: Function, context: Context) -> Function:
     for legality in _accumulates, _shares_loads:
-        nests = [
-            op for op in hot(function.body) if op.kind is ops.for_ and _is_plain_nest(op, context)
-        ]
-        if not nests:
-            break
-        affine = affine_of(function, context)
-        jammer = _Jammer(Folder(context))
-        for loop in nests:
-            try:
-                jammer.guards[loop] = legality(loop, affine, jammer.b)
-            except Refusal:
-                continue
-        if jammer.guards:
-            jammer.guards = {
-                loop: guard
-                for loop, guard in jammer.guards.items()
-                if jammer.guards.keys().isdisjoint(inside(loop))
-                and _holds_vector_loop(loop, affine, context)
-            }
+        jammer, legal = _Jammer(Folder(context)), {}
+        for loop in hot(function.body):
+            with suppress(Refusal):
+                if loop.kind is ops.for_ and _is_plain_nest(loop, context):
+                    legal[loop] = legality(loop, affine_of(function, context), jammer.b)
+        for loop, guard in legal.items():
+            innermost = legal.keys().isdisjoint(inside(loop))
+            if innermost and _holds_vector_loop(loop, affine_of(function, context), context):
+                jammer.guards[loop] = guard
         if jammer.guards:
             function = remove_dead_code(jammer.function(function))
     return function
@@ -75,13 +66,9 @@ def _is_plain_nest(loop: Op, context: Context) -> bool:
         or not (inner := _inner_loops(loop))
     ):
         return False
-    try:
-        for op in loop, *inner:
-            if op.kind is not ops.for_:
-                return False
-            require_no_faults(op)
-    except Refusal:
+    if any(op.kind is not ops.for_ or op.regions[0].results[0] is not FALSE for op in inner):
         return False
+    require_no_faults(loop)
     variant = defined_in(loop)
     return (
         all(op.args[0] not in variant for op in inner)

@@ -127,12 +127,18 @@ def unroll_scalar_loops(function: Function, context: Context) -> Function:
     return remove_dead_code(_Unroller(Folder(context), loops).function(function))
 
 
+def is_scalar_innermost(op: Op) -> bool:
+    """A `for` that the vectoriser left alone, and that no other pass has marked."""
+    plain = (x.lanes == 1 and x.kind not in ops.LOOPS for x in inside(op))
+    return op.kind is ops.for_ and not op.attrs and all(plain)
+
+
 def _is_small_and_scalar(op: Op) -> bool:
-    if op.kind is not ops.for_ or op.attrs or op.regions[0].results[0] is not FALSE:
+    if not is_scalar_innermost(op) or op.effect is Effect.PINNED:
         return False
-    code = op.regions[0].ops
-    plain = all(x.lanes == 1 and not x.regions and x.effect < Effect.PINNED for x in code)
-    return plain and len(code) <= _SMALL_BODY
+    (body,) = op.regions
+    straight = body.results[0] is FALSE and not any(x.regions for x in body.ops)
+    return straight and len(body.ops) <= _SMALL_BODY
 
 
 class _Unroller(HotRewriter):

@@ -1,22 +1,18 @@
 """Decides whether a loop can be vectorised, and gathers what emitting it will need."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from kdsl.backend.passes.affine import Affine, Poly
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.cost import GATHER, WORTH_A_BRANCH, cost
 from kdsl.backend.passes.dependence import Dependences
 from kdsl.backend.passes.divergence import dependents
-from kdsl.backend.passes.fold import Simplifier
 from kdsl.backend.passes.interleave import interleaved_stores
 from kdsl.backend.passes.ranges import Facts
 from kdsl.backend.passes.recurrences import (
     Cursor,
     InOrder,
-    faults,
     ordered_total,
     recurrences,
     takes_nan,
@@ -27,58 +23,53 @@ from kdsl.backend.passes.verdicts import Refusal
 from kdsl.backend.target import Vectors
 from kdsl.ir import ops
 from kdsl.ir.builder import Builder
-from kdsl.ir.nodes import FALSE, Op, Region, Value
+from kdsl.ir.nodes import FALSE, Op, Value
 from kdsl.ir.opkind import Effect
 
+Apart = tuple[tuple[Value, Value], ...]  # pairs of buffers that share no memory
 _LONGEST_BODY = 2500  # ops; a longer one takes more time to compile twice than vectors would save
 
 
 class Plan:
     """Raises `Refusal` for a loop that must stay scalar."""
 
-    def __init__(
-        self, loop: Op, outer: Affine, context: Context, apart: Collection[Any] = ()
-    ) -> None:
+    def __init__(self, loop: Op, outer: Affine, context: Context, apart: Apart = ()) -> None:
         self.loop, self.machine = loop, context.machine
         self.may_bail = self.machine.scalar_fallback and self.machine.vectors is Vectors.REGISTERS
-        # A machine that runs the scalar body in each lane can put its prints in order afterwards.
-        self.effects = (ops.store, *[ops.printf] * (self.machine.vectors is Vectors.LANES))
         self.screen()
-        steadying = replace(context, machine=replace(self.machine, scalar_fallback=self.may_bail))
-        self.body = body = steady_body(loop, outer, steadying)
-        self.affine = (
-            Affine(Facts(body, outer.facts), context) if body is not loop.regions[0] else outer
-        )
+        self.body = steady_body(loop, outer, context, self.may_bail)
+        self.recurrences = recurrences(self.body, loop.args[1:], tallies=self.machine.wide_vectors)
+        self.expect_no_nan()
+
+        body, code = self.body, list(self.body.walk())
+        unchanged = body is loop.regions[0]
+        self.affine = outer if unchanged else Affine(Facts(body, outer.facts), context)
         self.counter = body.params[0]
-        self.recurrences = recurrences(body, loop.args[1:], tallies=self.machine.wide_vectors)
         seeds = [x for group in self.recurrences if group.varies for x in group.params]
         self.varying = dependents(body, [self.counter, *seeds])
-        self.size = sum(cost(op, self.machine) for op in body.walk())
-        self.partials = [
-            op.args[0] for op in body.walk() if op.kind is ops.store and "partial" in op.attrs
-        ]
+        self.size = sum(cost(op, self.machine) for op in code)
+        self.partials = [x.args[0] for x in code if x.kind is ops.store and "partial" in x.attrs]
+        self.position = {op: n for n, op in enumerate(code)}
         self.screen_recurrences()
+        self.screen_gathers()
 
-        body = self.body
         # Every check of a strip comes before its first store, so earlier stores wait for them.
-        code = list(body.walk())
-        self.bails = self.may_bail and bool(faults(body))
-        self.last_check = (
-            next((op for op in reversed(body.ops) if _checks(op)), None) if self.bails else None
-        )
-        early = code[: _end_of(self.last_check, code)] if self.last_check else []
+        checking = [op for op in body.ops if self.may_bail and _checks(op)]
+        self.bails, self.last_check = bool(checking), checking[-1] if checking else None
+        early = code[: self.end_of(checking[-1])] if checking else []
         self.early = set(early)
         self.screen_early(early)
-        self.screen_gathers()
-        self.records = interleaved_stores(body, self.stride) if self.machine.wide_vectors else []
-        self.records = [stores for stores in self.records if self.early.isdisjoint(stores)]
-        self.position = {op: n for n, op in enumerate(code)}
-        fresh = Simplifier(context).disjoint
+        records = interleaved_stores(body, self.stride) if self.machine.wide_vectors else []
+        self.records = [stores for stores in records if self.early.isdisjoint(stores)]
 
         def disjoint(a: Value, b: Value) -> bool:
-            return (a, b) in apart or (b, a) in apart or fresh(a, b)
+            return (a, b) in apart or (b, a) in apart or context.disjoint(a, b)
 
         self.dependences = Dependences(body, self.affine, disjoint, True, self.waits_for)
+
+    def end_of(self, op: Op) -> int:
+        """The position that follows an op and all inside it."""
+        return self.position[op] + 1 + sum(1 for _ in inside(op))
 
     def waits_for(self, store: Op, access: Op) -> bool:
         """Whether a store is held back past an access that follows it in the source."""
@@ -93,42 +84,39 @@ class Plan:
             raise Refusal("its body is too long", "split it into shorter loops")
         if self.loop.regions[0].results[0] is not FALSE and not self.may_bail:
             raise Refusal("it may leave early", "run every trip, and keep the first hit with `min`")
+        # A machine that runs the scalar body in each lane can put its prints in order afterwards.
+        effects = (ops.store, *[ops.printf] * (self.machine.vectors is Vectors.LANES))
         for op in code:
+            line = f"line {op.at.line}"
             if op.kind is ops.alloc:
-                raise Refusal(
-                    f"line {op.at.line} makes an array on each trip", "make it before the loop"
-                )
+                raise Refusal(f"{line} makes an array on each trip", "make it before the loop")
             if op.lanes > 1:
-                raise Refusal(f"line {op.at.line} already works on vectors")
-            if op.kind.effect > Effect.FAULTS and op.kind not in self.effects:
-                raise Refusal(f"`{op.kind}` at line {op.at.line} must happen one trip at a time")
+                raise Refusal(f"{line} already works on vectors")
+            if op.kind.effect > Effect.FAULTS and op.kind not in effects:
+                raise Refusal(f"`{op.kind}` at {line} must happen one trip at a time")
             if op.regions and self.machine.vectors is Vectors.DESCRIPTORS:
                 what = "a condition" if op.kind is ops.if_ else "another loop"
-                raise Refusal(
-                    f"it holds {what}, at line {op.at.line}, which no vector instruction can"
-                )
+                raise Refusal(f"it holds {what}, at {line}, which no vector instruction can")
 
-    def screen_recurrences(self) -> None:
-        machine = self.machine
+    def expect_no_nan(self) -> None:
+        """A NaN that would replace an extreme is left to scalar code."""
         for group in self.recurrences:
-            if isinstance(group, InOrder):
-                loops = any(op.kind in ops.LOOPS for op in self.body.walk())
-                worthwhile = machine.wide_vectors and (loops or self.size >= WORTH_A_BRANCH)
-                if not worthwhile and machine.vectors is not Vectors.DESCRIPTORS:
-                    raise ordered_total(group.params[0])
-            elif isinstance(group, Cursor):
-                self.screen_cursor(group)
-            elif candidate := takes_nan(group):
+            if candidate := takes_nan(group):
                 if not self.may_bail:
                     why = f"a NaN would replace `{group.params[0].name}`"
                     raise Refusal(why, "put the running value first, as in `max(best, x)`")
-                b = Builder(self.loop.at)
-                self.body = Region(self.body.params, list(self.body.ops), self.body.results)
+                b, self.body = Builder(self.loop.at), replace(self.body, ops=list(self.body.ops))
                 with b.inside(self.body):
-                    ordinary = b(ops.eq, candidate, candidate)
-                    b.emit(ops.check, ordinary, fault=UNUSUAL)
-                if candidate in self.varying:
-                    self.varying.add(ordinary)
+                    b.emit(ops.check, b(ops.eq, candidate, candidate), fault=UNUSUAL)
+
+    def screen_recurrences(self) -> None:
+        for group in self.recurrences:
+            if isinstance(group, Cursor):
+                self.screen_cursor(group)
+            elif isinstance(group, InOrder) and self.machine.vectors is not Vectors.DESCRIPTORS:
+                loops = any(op.kind in ops.LOOPS for op in self.position)
+                if not (self.machine.wide_vectors and (loops or self.size >= WORTH_A_BRANCH)):
+                    raise ordered_total(group.params[0])
 
     def screen_cursor(self, cursor: Cursor) -> None:
         for op in cursor.keeps.ops:
@@ -148,7 +136,7 @@ class Plan:
                 why = f"the loop at line {op.at.line} stores before a trip's checks are all made"
                 raise Refusal(why)
             if op.kind is ops.while_ and "bound" not in op.attrs:
-                if any(map(_checks, early[_end_of(op, early) :])):
+                if any(map(_checks, early[self.end_of(op) :])):
                     why = f"the `while` at line {op.at.line} might run on after an exit or a fault"
                     raise Refusal(why, "promise that it ends, with `kdsl.bounded`")
 
@@ -213,8 +201,3 @@ def _narrow_index(x: Value) -> Value | None:
 
 def _checks(op: Op) -> bool:
     return any(x.kind in (ops.index, ops.check) for x in (op, *inside(op)))
-
-
-def _end_of(op: Op, code: list[Op]) -> int:
-    """The position in a walk that follows an op and all inside it."""
-    return code.index(op) + 1 + sum(1 for _ in inside(op))

@@ -1,11 +1,14 @@
 """Keeps in a carried value what a loop would otherwise fetch from memory again on each trip."""
 
+from typing import NamedTuple
+
 from kdsl.backend.passes.affine import Affine, affine_of
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.dead import remove_dead_code
 from kdsl.backend.passes.dependence import accesses
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Folder
+from kdsl.backend.passes.loops import is_scalar_innermost
 from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, carried, defined_in, hot, inside
 from kdsl.ir import ops
 from kdsl.ir.nodes import Function, Op, Value, const
@@ -60,29 +63,35 @@ def _is_plain(access: Op) -> bool:
     return value.type.lanes == 1 and len(access.args) == 3 - len(access.results)
 
 
-def _element_at_best(loop: Op) -> tuple[Op, Op, Value, Value] | None:
-    """In `if a[i] > a[best]: best = i`: `a[best]`'s check and load, the condition, `a[i]`."""
+class _Best(NamedTuple):
+    """The parts of `if a[i] > a[best]: best = i`."""
+
+    check: Op  # of `best` as an index
+    load: Op  # of `a[best]`
+    condition: Value
+    candidate: Value  # `a[i]`
+
+
+def _element_at_best(loop: Op) -> _Best | None:
     (body,) = loop.regions
-    if loop.effect is not Effect.FAULTS:
+    checks = [op for op in body.ops if op.kind is ops.index]
+    if (
+        loop.effect is not Effect.FAULTS
+        or len(checks) != 1
+        or not _only_stores(loop, but=checks[0])
+    ):
         return None
-    loads = {op.args[1]: op for op in body.ops if op.kind is ops.load and _is_plain(op)}
-    for _, param, following, _ in carried(loop):
-        check = next((op for op in body.ops if op.kind is ops.index and op.args[0] is param), None)
-        if check and following.kind is ops.select and following.args[2] is param:
-            condition, i = following.args[:2]
-            old, new = loads.get(check.result) or loads.get(param), loads.get(i)
-            if (
-                old
-                and new
-                and old.args[0] is new.args[0]
-                and i is not param
-                and _only_stores(loop, but=check)
-            ):
-                if (
-                    defined_in(loop).isdisjoint((old.args[0], *check.args[1:]))
-                    and "safe" in new.attrs
-                ):
-                    return check, old, condition, new.result
+    (check,), (best, length, *_) = checks, checks[0].args
+    if length.kind is not ops.extent:
+        return None
+    plain = (op for op in body.ops if op.kind is ops.load and _is_plain(op))
+    loads = {op.args[1]: op for op in plain if op.args[0] is length.args[0]}
+    old = loads.get(check.result) or loads.get(best)
+    match next((following for _, param, following, _ in carried(loop) if param is best), None):
+        case Value(ops.select, (condition, i, kept)) if old and kept is best and i in loads:
+            return (
+                _Best(check, old, condition, loads[i].result) if "safe" in loads[i].attrs else None
+            )
     return None
 
 
@@ -93,7 +102,7 @@ class _Promoter(HotRewriter):
         self,
         builder: Folder,
         cells: dict[Op, list[Cell]],
-        bests: dict[Op, tuple[Op, Op, Value, Value]],
+        bests: dict[Op, _Best],
     ) -> None:
         super().__init__(builder)
         self.cells, self.bests = cells, bests
@@ -184,19 +193,12 @@ class _Promoter(HotRewriter):
 
 def forward_between_trips(function: Function, context: Context) -> Function:
     """In a loop that stays scalar, `y[i - 1]` is the value that the last trip stored."""
-    loops = [
-        op
-        for op in hot(function.body)
-        if op.kind is ops.for_ and not op.attrs and op.effect >= Effect.WRITES
-    ]
-    loops = [
-        op for op in loops if all(x.kind not in ops.LOOPS and x.lanes == 1 for x in inside(op))
-    ]
-    affine = affine_of(function, context) if loops else None
-    links = {op: found for op in loops if affine and (found := _links(op, affine))}
-    if not (affine and links):
+    loops = [op for op in hot(function.body) if is_scalar_innermost(op)]
+    links = {op: found for op in loops if (found := _links(op, affine_of(function, context)))}
+    if not links:
         return function
-    return remove_dead_code(_Forwarder(Folder(context), affine, links).function(function))
+    forwarder = _Forwarder(Folder(context), affine_of(function, context), links)
+    return remove_dead_code(forwarder.function(function))
 
 
 def _links(loop: Op, affine: Affine) -> dict[Op, Value]:

@@ -16,7 +16,7 @@ from kdsl.backend.passes.fold import Simplifier
 from kdsl.backend.passes.verdicts import Refusal
 from kdsl.backend.passes.widen import Widener
 from kdsl.ir import ops
-from kdsl.ir.nodes import Const, Op, Region, Value, const
+from kdsl.ir.nodes import Const, Region, Value, const
 from kdsl.ir.opkind import Effect, OpKind
 from kdsl.ir.types import F32, I32, Type
 
@@ -358,7 +358,3 @@ def takes_nan(group: Recurrence) -> Value | None:
         if any(key in test.args and not test.holds for test in group.tests):
             return group.candidates[group.key]
     return None
-
-
-def faults(region: Region) -> list[Op]:
-    return [op for op in region.walk() if op.kind in (ops.index, ops.check)]

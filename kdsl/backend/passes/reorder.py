@@ -54,7 +54,9 @@ class _Ordering(Rewriter):
                 if not found.nested:
                     own[n] = found
         results = (
-            self.in_blocks(op, trips, initial, own) if own else self.trips_of(op, trips, initial)
+            self.in_blocks(op, trips, initial, own)
+            if own
+            else self.trips_of(op, trips, initial, reorder=None)
         )
         return [x if x.type == t else b.convert(x, t) for x, t in zip(results, types, strict=True)]
 

@@ -94,7 +94,10 @@ class Rewriter:
     def trips_of(
         self, loop: Op, trips: Value, initial: Values, first: Value | None = None, **attrs: Any
     ) -> Values:
-        """A copy of a `for` that runs `trips` of its trips, from the one numbered `first`."""
+        """A copy of a `for` that runs `trips` of its trips, from the one numbered `first`.
+
+        `attrs` are added to its own; None removes one.
+        """
         (body,) = loop.regions
 
         def trip(counter: Value, *values: Value) -> Values:
@@ -102,7 +105,8 @@ class Rewriter:
             number = counter if first is None else self.b(ops.add, counter, first)
             return self.inline(body, (number, *self.steady(loop, values)))
 
-        return self.b.loop(trips, initial, trip, **(self.hints(loop) | loop.attrs | attrs))
+        attrs = {name: x for name, x in (loop.attrs | attrs).items() if x is not None}
+        return self.b.loop(trips, initial, trip, **self.hints(loop), **attrs)
 
     def visit_while(self, op: Op) -> Values:
         test, body = op.regions

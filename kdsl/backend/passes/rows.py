@@ -34,15 +34,11 @@ def join_rows(function: Function, context: Context) -> Function:
 
 def _only_loop_in(outer: Op) -> Op | None:
     """The inner `for` of a nest that does nothing else but hand it the carried values."""
-    if outer.kind is not ops.for_ or outer.attrs.keys() - {"reorder"}:
+    if outer.kind is not ops.for_ or outer.attrs:
         return None
     (body,) = outer.regions
     busy = [op for op in body.ops if op.regions or op.effect > Effect.PURE]
-    if (
-        len(busy) != 1
-        or (inner := busy[0]).kind is not ops.for_
-        or inner.attrs.keys() - {"reorder"}
-    ):
+    if len(busy) != 1 or (inner := busy[0]).kind is not ops.for_ or inner.attrs:
         return None
     hands_on = inner.args[1:] == body.params[1:] and body.results == (FALSE, *inner.results)
     others = {x for op in body.walk() if op is not inner for x in op.args} | {

@@ -21,24 +21,24 @@ from kdsl.ir.types import BOOL
 UNUSUAL = Fault(AssertionError, "a strip's trip was not an ordinary one")
 
 
-def steady_body(loop: Op, affine: Affine, context: Context) -> Region:
+def steady_body(loop: Op, affine: Affine, context: Context, may_bail: bool) -> Region:
+    """A machine that cannot hand a strip over to scalar code gets the body as it is."""
     (body,) = loop.regions
     assumed: dict[Value, bool] = {}
     _assume(body.results[0], False, assumed)
     for _, param, following, _ in carried(loop):
         for nan_test in _nan_tests(following, param):
             _assume(nan_test, False, assumed)
-    if not assumed and all(op.kind.effect is not Effect.FAULTS for op in body.walk()):
+    if not may_bail or not (assumed or any(op.kind.effect is Effect.FAULTS for op in body.walk())):
         return body
     steadier = _Steadier(context, affine, assumed, dependents(body, body.params) - {*body.params})
-    region = steadier.b.current
-    region.params = body.params
-    steadier.b.at = loop.at
+    region, steadier.b.at = steadier.b.current, loop.at
+    computed = {x for op in body.walk() for x in op.results}
     for x in assumed:
-        if x not in steadier.computed(body):
+        if x not in computed:
             steadier.expect(x, x)
-    arguments = [steadier.map.get(x, x) for x in body.params]
-    region.results = (FALSE, *steadier.inline(body, arguments)[1:])
+    region.params = body.params
+    region.results = (FALSE, *steadier.inline(body, steadier.new(body.params))[1:])
     return without_dead_code(region)
 
 
@@ -79,12 +79,7 @@ class _Steadier(Rewriter):
     ) -> None:
         super().__init__(Simplifier(context))
         self.affine, self.assumed, self.irregular = affine, assumed, irregular
-        self.may_bail = context.machine.scalar_fallback
         self.guarded = False  # inside an inner guard, which only the running lanes have passed
-
-    @staticmethod
-    def computed(body: Region) -> set[Value]:
-        return {x for op in body.walk() for x in op.results}
 
     def expect(self, old: Value, new: Value) -> None:
         truth = self.assumed[old]
@@ -100,20 +95,15 @@ class _Steadier(Rewriter):
     def visit(self, op: Op) -> Values:
         b = self.b
         if op.kind is ops.load and self.guarded:
-            return b.emit(
-                ops.load, *self.new(op.args), **{k: v for k, v in op.attrs.items() if k != "safe"}
-            )
-        if not self.may_bail:
-            return super().visit(op)
+            attrs = {name: x for name, x in op.attrs.items() if name != "safe"}
+            return b.emit(ops.load, *self.new(op.args), **attrs)
         if op.kind is ops.if_ and "cold" in op.attrs:
             b.emit(ops.check, self[op.args[0]], fault=UNUSUAL)
             outer, self.guarded = self.guarded, True
             results = self.inline(op.regions[0])
             self.guarded = outer
             return results
-        if op.kind is ops.index and not self.affine.mentions(
-            self.affine[op.args[0]], self.irregular
-        ):
+        if op.kind is ops.index and self.steps_evenly(op.args[0]):
             # An index that steps evenly wraps at one place at most, so that is not ordinary either.
             i, n = self.new(op.args[:2])
             known = self.affine.facts[op.args[0]]
@@ -121,3 +111,6 @@ class _Steadier(Rewriter):
             b.emit(ops.index, i, n, fault=UNUSUAL, wraps=False)
             return (i,)
         return super().visit(op)
+
+    def steps_evenly(self, x: Value) -> bool:
+        return not self.affine.mentions(self.affine[x], self.irregular)

@@ -1,7 +1,5 @@
 """The vectoriser: picks the loops, and gives each its verdict."""
 
-from typing import Any
-
 from kdsl.backend.passes.affine import Affine, affine_of
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.dead import remove_dead_code, without_dead_code
@@ -9,7 +7,7 @@ from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.expand import Expander, Unavailable
 from kdsl.backend.passes.fold import Folder, Simplifier
 from kdsl.backend.passes.layout import Layout
-from kdsl.backend.passes.plan import Plan
+from kdsl.backend.passes.plan import Apart, Plan
 from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, hot, hot_regions, inside
 from kdsl.backend.passes.verdicts import Refusal
 from kdsl.backend.target import Capabilities, Vectors
@@ -31,7 +29,7 @@ def choose_loops(code: Region, affine: Affine, context: Context) -> dict[Op, Pla
     """The innermost loop of each nest that can be vectorised. The others get their reasons."""
     verdicts = context.verdicts
 
-    def choose(region: Region, apart: tuple[Any, ...]) -> dict[Op, Plan]:
+    def choose(region: Region, apart: Apart) -> dict[Op, Plan]:
         chosen: dict[Op, Plan] = {}
         for op in region.ops:
             plans: dict[Op, Plan] = {}
@@ -66,7 +64,7 @@ def _gives_way(inner: Op, outer: Op, machine: Capabilities) -> bool:
     return not ordered and (bool(inner.results) or not own or own < machine.vector_bits // I32.bits)
 
 
-def _plan(loop: Op, affine: Affine, context: Context, apart: tuple[Any, ...]) -> Plan:
+def _plan(loop: Op, affine: Affine, context: Context, apart: Apart) -> Plan:
     if context.machine.vectors is Vectors.NONE:
         raise Refusal("this machine has no vector instructions")
     if loop.kind is ops.while_:
