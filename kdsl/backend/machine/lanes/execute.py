@@ -246,7 +246,11 @@ class LaneExecutor(Executor):
         require(not operands, "has too many operands")
         types = kind.result_types(*(t for t, _ in inputs), **attrs)
         for result, t in zip(inst.args[:count], types, strict=True):
-            require((self.shape(result).lanes > 1) == (t.lanes > 1), f"`{result}` cannot hold {t}")
+            held = self.shape(result)
+            fits = (
+                t.lanes == 1 if held.lanes == 1 else t is register(t) or (t.is_bool and t.lanes > 1)
+            )
+            require(fits, f"`{result}` cannot hold {t}")
             inputs += [(t, self.reader(result, t))]
         if self.shape(inst.guard).lanes > 1:
             require(self.isa.broadcasts and count, "takes no lane predicate")
