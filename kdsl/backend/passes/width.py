@@ -51,7 +51,7 @@ def strip_lanes(plan: Plan, lanes: int) -> int:
 def stream_count(plan: Plan, loop: Op) -> int:
     """How many one-register streams to run, if a wide strip cannot hide the latency; else zero."""
     wanted, room = _wanted_and_room(loop, plan)
-    return room if _power_of_two(room) < room <= wanted else 0
+    return room if _power_of_two(room) < room <= min(wanted, _USUAL_REGISTERS) else 0
 
 
 def _to_hide_latency(loop: Op, plan: Plan) -> int:
