@@ -137,9 +137,8 @@ class _Guard(py.Builtin):
                 self.store(self.argument(k), bound, 8 * k)
 
         head, body, done = self.block(LONG), self.block(), self.block()
-        self.branch(
-            self.compare("eq", self.keywords, NULL), self.edge(done), self.edge(head, long(0))
-        )
+        none = self.compare("eq", self.keywords, NULL)
+        self.branch(none, self.edge(done), self.edge(head, long(0)))
         (j,) = self.enter(head)
         more = self.compare("slt", j, self.load(LONG, self.keywords, py.LENGTH))
         self.branch(more, self.edge(body), self.edge(done))
@@ -211,9 +210,8 @@ class _Guard(py.Builtin):
         """`ArrayType.of(x) == t`, in native code."""
         self.require(self.is_a(x, np.ndarray), self.miss)
         dtype, size = self.load(POINTER, x, py.DTYPE), t.element.bits // 8
-        self.expect(
-            "eq", self.load(POINTER, dtype, _SCALAR_CLASS), self.constant(t.element.dtype.type)
-        )
+        scalar_class = self.constant(t.element.dtype.type)
+        self.expect("eq", self.load(POINTER, dtype, _SCALAR_CLASS), scalar_class)
         self.expect("eq" if t.swapped else "ne", self.load(BYTE, dtype, _BYTE_ORDER), _OTHER_ORDER)
         ndim = self.load(WORD, x, py.NDIM)
         self.expect("sge" if any_rank else "eq", ndim, t.ndim)
@@ -266,9 +264,12 @@ def _is_static(value: Any, wanted: Static) -> bool:
 class _ElementwiseGuard(_Guard):
     """For arrays of one shape, each contiguous or with one axis: no broadcasting and no copies."""
 
-    def accepted(self) -> dict[str, Operand]:
+    def __init__(self, made: Specialisation, following: Callable[..., Any]) -> None:
         self.inputs: list[tuple[Operand, int]] = []  # each array, and the size of its elements
-        self.takes_out = "out" not in self.made.signature
+        self.takes_out = "out" not in made.signature
+        super().__init__(made, following)
+
+    def accepted(self) -> dict[str, Operand]:
         return super().accepted() | ({"out": self.constant(None)} if self.takes_out else {})
 
     def match_input(self, x: Operand, t: ArrayType) -> None:
@@ -277,9 +278,8 @@ class _ElementwiseGuard(_Guard):
             ndim, extents = self.shape(self.inputs[0][0])
             self.expect("eq", self.load(WORD, x, py.NDIM), ndim)
             its_extents = self.load(POINTER, x, py.EXTENTS)
-            self.expect(
-                "ne", self.call(WORD, "PyArray_CompareLists", extents, its_extents, ndim), 0
-            )
+            equal = self.call(WORD, "PyArray_CompareLists", extents, its_extents, ndim)
+            self.expect("ne", equal, 0)
         self.inputs.append((x, t.element.bits // 8))
 
     def shape(self, array: Operand) -> tuple[Operand, Operand]:

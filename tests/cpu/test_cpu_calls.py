@@ -233,6 +233,21 @@ def test_ctrl_c_stops_a_kernel_that_has_released_the_gil(threads, stuck):
     kernel(np.full(100_000, -8, np.int32))
 
 
+def test_short_loops_inside_a_constant_one_still_poll():
+    @kdsl.kernel
+    def churn(n):
+        x = 1.0
+        for _ in range(2000):
+            for _ in range(n):
+                x = 1 / (x + 1)
+        return x
+
+    churn(1)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
+        churn(100_000)
+
+
 @kdsl.kernel(threads=3)
 def collatz(steps):
     for i in range(len(steps)):

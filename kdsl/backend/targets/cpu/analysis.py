@@ -69,27 +69,33 @@ def stack_allocations(body: Region) -> set[Op]:
     return chosen
 
 
-def work(region: Region, register_bits: int) -> int:
-    """Roughly how many instructions one pass takes, leaving out loops that count their own."""
-    total = 1
+def work(region: Region, register_bits: int) -> tuple[int, bool]:
+    """Roughly how many instructions a pass takes, and whether it also has loops that poll."""
+    total, polls = 1, False
     for op in region.ops:
+        if not op.regions:
+            widest = max((_bits(x) for x in (*op.args, *op.results)), default=0)
+            total += max(1, widest // register_bits)
+            continue
+        costs, inner = zip(*(work(r, register_bits) for r in op.regions), strict=True)
         if op.kind is ops.if_:
-            total += max(work(arm, register_bits) for arm in op.regions)
-        elif op.regions:
-            total += brief_work(op, register_bits)
+            total, polls = total + max(costs), polls or any(inner)
+        elif is_brief(op, costs[0], any(inner)):
+            total += costs[0] * max(op.args[0].number, 1)  # type: ignore[attr-defined]
         else:
-            t = (op.results or op.args[2:] or [None])[0]
-            size = t.type.lanes * t.type.bits if t and isinstance(t.type, Type) else 0
-            total += max(1, size // register_bits)
-    return total
+            polls = True
+    return total, polls
 
 
-def brief_work(loop: Op, register_bits: int) -> int:
-    """All the work of a loop that is too short to need watching for Ctrl-C; else 0."""
-    if loop.kind is not ops.for_ or not isinstance(trips := loop.args[0], Const):
-        return 0
-    total = max(trips.number, 1) * work(loop.regions[0], register_bits)
-    return total if total < _UNPOLLED_WORK else 0
+def _bits(x: Value) -> int:
+    return x.type.lanes * x.type.bits if isinstance(x.type, Type) else 0
+
+
+def is_brief(loop: Op, trip_work: int, has_polling_loops: bool) -> bool:
+    """Whether a loop is too short to need watching for Ctrl-C."""
+    if loop.kind is not ops.for_ or has_polling_loops or not isinstance(loop.args[0], Const):
+        return False
+    return bool(loop.args[0].number * trip_work < _UNPOLLED_WORK)
 
 
 def summands(x: Value) -> tuple[list[Value], int]:

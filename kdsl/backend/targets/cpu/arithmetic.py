@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kdsl.backend.targets.cpu.lanes import Lanes, literal, shape_of
-from kdsl.backend.targets.cpu.writer import BYTE, LONG, WORD, Operand, Shape, number
+from kdsl.backend.targets.cpu.writer import BYTE, Operand, Shape, number
 from kdsl.ir import maths, ops
 from kdsl.ir.opkind import OpKind
 from kdsl.ir.types import F16, Type
@@ -128,7 +128,7 @@ def _lookup(w: Lanes, t: Type, index: Operand, table: Any, to: Type | None = Non
 
 def _sum_bytes(w: Lanes, t: Type, x: Operand) -> Operand:
     bits = w.machine.vector_bits
-    octets, pairs = BYTE.vector(bits // 8), Shape("i16", bits // 16)
+    octets, pairs, words, longs = (Shape(f"i{n}", bits // n) for n in (8, 16, 32, 64))
     add_octets, add_pairs, add_eights = {
         128: ("ssse3.pmadd.ub.sw.128", "sse2.pmadd.wd", "sse2.psad.bw"),
         256: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd", "avx2.psad.bw"),
@@ -138,13 +138,11 @@ def _sum_bytes(w: Lanes, t: Type, x: Operand) -> Operand:
     def total(x: Operand) -> Operand:
         x = w.bitcast(x, octets)
         if t.bits == 64:
-            return w.invoke(
-                LONG.vector(bits // 64), f"@llvm.x86.{add_eights}", x, number(octets, 0)
-            )
+            return w.invoke(longs, f"@llvm.x86.{add_eights}", x, number(octets, 0))
         x = w.invoke(pairs, f"@llvm.x86.{add_octets}", x, number(octets, 1))
         if t.bits == 16:
             return x
-        return w.invoke(WORD.vector(bits // 32), f"@llvm.x86.{add_pairs}", x, number(pairs, 1))
+        return w.invoke(words, f"@llvm.x86.{add_pairs}", x, number(pairs, 1))
 
     return x if t.bits == 8 else w.by_register(x, total)
 
@@ -193,6 +191,10 @@ def _not(w: Lanes, x: Operand) -> Operand:
     return w.binary("xor", x, -1)
 
 
+def _choose(w: Lanes, condition: Operand, x: Operand, y: Operand) -> Operand:
+    return w.binary("or", w.binary("and", condition, x), w.binary("and", _not(w, condition), y))
+
+
 # The same for bools, whether they are bits or whole lanes.
 LOGIC: dict[OpKind, Callable[..., Operand]] = {
     **dict.fromkeys((ops.and_, ops.min_), lambda w, x, y: w.binary("and", x, y)),
@@ -202,7 +204,5 @@ LOGIC: dict[OpKind, Callable[..., Operand]] = {
     ops.eq: lambda w, x, y: _not(w, w.binary("xor", x, y)),
     ops.lt: lambda w, x, y: w.binary("and", _not(w, x), y),
     ops.le: lambda w, x, y: w.binary("or", _not(w, x), y),
-    ops.select: lambda w, c, x, y: w.binary(
-        "or", w.binary("and", c, x), w.binary("and", _not(w, c), y)
-    ),
+    ops.select: _choose,
 }

@@ -176,9 +176,8 @@ class _Emitter(Operations):
 
     def bail(self, op: Op) -> None:
         done, count, carried = self.way_out
-        self.w.require(
-            self.w.binary("xor", self.get(op.args[0]), -1), done, count, self.fuel, *carried
-        )
+        carry_on = self.w.binary("xor", self.get(op.args[0]), -1)
+        self.w.require(carry_on, done, count, self.fuel, *carried)
 
     def index(self, op: Op) -> Operand:
         w, (i, n) = self.w, map(self.get, op.args[:2])
@@ -214,12 +213,8 @@ class _Emitter(Operations):
     def if_(self, op: Op) -> None:
         w, fuel = self.w, self.fuel
         arms, join = (w.block(), w.block()), w.block(LONG, *self.shapes(op.results))
-        w.branch(
-            self.get(op.args[0]),
-            w.edge(arms[0]),
-            w.edge(arms[1]),
-            likely=op.attrs.get("cold", False),
-        )
+        then, otherwise = map(w.edge, arms)
+        w.branch(self.get(op.args[0]), then, otherwise, likely=op.attrs.get("cold", False))
         for block, region in zip(arms, op.regions, strict=True):
             w.enter(block)
             self.fuel = fuel
@@ -239,7 +234,7 @@ class _Emitter(Operations):
         w.branch(self.get(test.results[0]), w.edge(onward), w.edge(done))
         fuel = self.fuel
         w.enter(onward)
-        self.spend(self.trip_cost(op))
+        self.spend(self.trip_cost(op)[0])
         self.region(body)
         self.end_trip(op, mark)
         w.jump(head, self.fuel, *self.carried(body.results, test.params))
@@ -258,8 +253,8 @@ class _Emitter(Operations):
         """An innermost loop runs in bursts with a poll between them, so its trips pay nothing."""
         w, (body,), mark = self.w, op.regions, self.heap_mark(op)
         (counter, *params), (stop, *yielded) = body.params, body.results
-        cost, signed = self.trip_cost(op), counter.type.signed
-        burst = cost and not any(map(self.trip_cost, body.walk())) and FUEL // cost + 1
+        (cost, inner_polls), signed = self.trip_cost(op), counter.type.signed
+        burst = FUEL // cost + 1 if cost and not inner_polls else 0
 
         def limit_from(start: Operand) -> Operand:
             if not burst or burst > counter.type.limits[1]:
@@ -313,17 +308,17 @@ class _Emitter(Operations):
             return self.w.load(POINTER, self.context, field("blocks"))
         return None
 
-    def trip_cost(self, op: Op) -> int:
-        """The fuel for one trip, if this is a loop that must watch for Ctrl-C; else 0."""
+    def trip_cost(self, loop: Op) -> tuple[int, bool]:
+        """The fuel for a trip, or 0 if the loop need not poll; and whether a loop inside polls."""
         bits = self.unit.machine.vector_bits or 64
-        if op.kind not in ops.LOOPS or not self.unit.hosted or analysis.brief_work(op, bits):
-            return 0
-        return sum(analysis.work(region, bits) for region in op.regions)
+        costs, polls = zip(*(analysis.work(region, bits) for region in loop.regions), strict=True)
+        self.may_spill |= bits > 128 and sum(costs) >= _CROWDED
+        watched = self.unit.hosted and not analysis.is_brief(loop, sum(costs), any(polls))
+        return sum(costs) * watched, any(polls)
 
     def end_trip(self, loop: Op, mark: Operand | None) -> None:
         w = self.w
         self.mark(loop.at)
-        self.may_spill |= w.machine.vector_bits > 128 and self.trip_cost(loop) >= _CROWDED
         if mark:
             kept = [self.get(x) for x in loop.regions[-1].results if isinstance(x.type, Buffer)]
             w.call(VOID, "kdsl_release", self.context, mark, w.spill(kept), long(len(kept)))

@@ -130,11 +130,8 @@ class Entry(py.Builtin):
         base, _, _, origin = map(self.take, (POINTER, POINTER, POINTER, LONG))
         offset, *rest = (self.resize(self.take(shape_of(t)), 64, t.signed) for t in numbers)
         extents, strides = rest[:ndim], [self.binary("mul", s, buffer.unit) for s in rest[ndim:]]
-        data, done, view = (
-            self.step(base, offset, buffer.unit),
-            self.block(POINTER),
-            self.block(POINTER, WORD),
-        )
+        data = self.step(base, offset, buffer.unit)
+        done, view = self.block(POINTER), self.block(POINTER, WORD)
 
         with self.unless(self.compare("slt", origin, 0)):
             parent = self.load(POINTER, self.step(self.args, origin, 8))

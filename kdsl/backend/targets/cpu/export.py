@@ -126,9 +126,8 @@ class _Wrapper(Writer):
                 return [self.parameter(shape_of(t), f"{_c_type(t)} ", name)]
             return [self.compare("ne", self.parameter(BYTE, "bool ", name), 0)]
         self.require_plain(parameter)
-        data = self.parameter(
-            POINTER, f"{'const ' * (not t.writeable)}{_c_type(t.element)} *", name
-        )
+        qualifier = "" if t.writeable else "const "
+        data = self.parameter(POINTER, f"{qualifier}{_c_type(t.element)} *", name)
         labels = ["len"] if t.ndim == 1 else [f"shape{axis}" for axis in range(t.ndim)]
         extents = [self.parameter(LONG, "int64_t ", f"{name}_{label}") for label in labels]
         for extent in extents:
@@ -172,10 +171,11 @@ def export(unit: Translation, tables: Sequence[np.ndarray], path: os.PathLike[st
     name = path.stem if interface.name == "<lambda>" else interface.name
     symbol = _identifier(name, set(_TAKEN_SYMBOLS))
     declared = _Wrapper(unit, "exported", tables).declared
-    heap = [
-        name for name in ("kdsl_allocate", "kdsl_release") if unit.module.declarations.pop(name, "")
-    ]
-    text = str(unit.module) + support.source(unit.machine, "heap", linkage="internal") * bool(heap)
+    heap = ""
+    if unit.module.declarations.pop("kdsl_allocate", None):
+        unit.module.declarations.pop("kdsl_release", None)
+        heap = support.source(unit.machine, "heap", linkage="internal")
+    text = str(unit.module) + heap
     text = text.replace("@kernel(", "@kernel.body(").replace("@exported(", f"@{symbol}(")
     path.write_bytes(object_code(unit.machine, text))
     path.with_suffix(".h").write_text(_header(unit, symbol, declared), encoding="utf-8")

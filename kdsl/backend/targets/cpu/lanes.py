@@ -163,10 +163,8 @@ class Lanes(Writer):
         self.branch(some, self.edge(head, bits, number(LONG, 0)), self.edge(done))
         bits, rank = self.enter(head)
         yield self.resize(self.intrinsic("cttz", bits, "i1 true"), 64), rank
-        rest, rank = (
-            self.binary("and", bits, self.binary("sub", bits, 1)),
-            self.binary("add", rank, 1),
-        )
+        rest = self.binary("and", bits, self.binary("sub", bits, 1))
+        rank = self.binary("add", rank, 1)
         self.branch(self.compare("ne", rest, 0), self.edge(head, rest, rank), self.edge(done))
         self.enter(done)
 

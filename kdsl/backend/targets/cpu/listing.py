@@ -15,10 +15,8 @@ _NOISE = re.compile(r"\s*(\.(file|cfi_\w+|type|size|globl)\b|\.?L(tmp|func_\w+?)
 
 def _debug_information(unit: Translation) -> str:
     """Positions have the even numbers, each posing as a line; functions have the odd ones."""
-    file, top = (
-        2 * (len(unit.positions) + unit.functions),
-        2 * (len(unit.positions) + unit.functions) + 1,
-    )
+    file = 2 * (len(unit.positions) + unit.functions)
+    top = file + 1
     scope = f"file: !{file}, type: !DISubroutineType(types: !{{}}), unit: !{top}"
     return "\n".join(
         [

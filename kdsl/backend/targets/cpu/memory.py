@@ -90,9 +90,8 @@ class Access:
         w, scalar = self.w, self.shape.vector(1)
         if (self.offsets and not self.line) or w.machine.has("v"):
             return w.gather(self.shape, self.base, self._offsets(), self.unit)
-        return w.assemble(
-            (w.load(scalar, at, align=self.unit) for at in self._addresses()), self.shape
-        )
+        lanes = (w.load(scalar, address, align=self.unit) for address in self._addresses())
+        return w.assemble(lanes, self.shape)
 
     def _addresses(self) -> Iterator[Operand]:
         w, address = self.w, self.base

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from kdsl.backend.targets.cpu import analysis
@@ -109,11 +110,10 @@ class Operations:
                 return operands[0]
             t = integer(min(to.bits, 32) if to.is_float else to.bits).vector(t.lanes)
             operands = [w.ones(operands[0], t.bits)]
-        match op.result:
-            case Value(ops.sub, (x, Value(ops.mul, (Value(ops.quotient, pair), d)))) if (
-                pair == (x, d) and t.lanes == 1 and d in self.values
-            ):  # the division gives its remainder too
-                return w.binary("srem" if t.signed else "urem", operands[0], self.get(d))
+        match op.result:  # a division gives its remainder too
+            case Value(ops.sub, (x, Value(ops.mul, (Value(ops.quotient, pair), d)))):
+                if pair == (x, d) and t.lanes == 1 and d in self.values:
+                    return w.binary("srem" if t.signed else "urem", operands[0], self.get(d))
         return ARITHMETIC[op.kind](w, t, *operands, **op.attrs)
 
     def select(self, op: Op) -> Operand | list[Operand]:
@@ -186,15 +186,8 @@ class Operations:
         if offset.type.lanes > 1:
             fits = offset.type.bits < 32 + offset.type.signed
             offsets = w.resize(self.get(offset), 32 if fits else 64, offset.type.signed)
-            return Access(
-                w,
-                shape,
-                self.get(buffer),
-                unit,
-                offsets=offsets,
-                mask=active,
-                line=self.progression(offset),
-            )
+            line = self.progression(offset)
+            return Access(w, shape, self.get(buffer), unit, 0, offsets, active, line)
         stride = op.attrs.get("stride", 1) * unit
         return Access(w, shape, self.address(buffer, offset), unit, stride, mask=active)
 
@@ -205,22 +198,18 @@ class Operations:
             case _ if x.type.bits != 64 or not x.type.is_int or not depth:
                 return None
             case Const():
-                first, second = x.value[:2].tolist()
-                even = x.value.tolist() == [
-                    first + k * (second - first) for k in range(len(x.value))
-                ]
-                return (long(first), long(second - first)) if even else None
+                lanes = x.value.tolist()
+                step, *others = {after - before for before, after in pairwise(lanes)}
+                return None if others else (long(lanes[0]), long(step))
             case Value(ops.splat, (scalar,)) if scalar in self.values:
                 return self.get(scalar), long(0)
-            case Value(ops.add | ops.sub | ops.mul, (left, right)):
-                if (a := self.progression(left, depth - 1)) and (
-                    b := self.progression(right, depth - 1)
-                ):
-                    if x.kind is not ops.mul:
-                        return w.binary(str(x.kind), a[0], b[0]), w.binary(str(x.kind), a[1], b[1])
-                    for (first, step), (factor, varies) in (a, b), (b, a):
-                        if varies == long(0):
-                            return w.binary("mul", first, factor), w.binary("mul", step, factor)
+            case Value(ops.add | ops.sub | ops.mul):
+                a, b = (self.progression(operand, depth - 1) for operand in x.args)
+                if a and b and x.kind is not ops.mul:
+                    return w.binary(str(x.kind), a[0], b[0]), w.binary(str(x.kind), a[1], b[1])
+                if a and b and long(0) in (a[1], b[1]):
+                    (first, step), (factor, _) = (a, b) if b[1] == long(0) else (b, a)
+                    return w.binary("mul", first, factor), w.binary("mul", step, factor)
         return None
 
     def address(self, buffer: Value, offset: Value) -> Operand:
@@ -230,11 +219,11 @@ class Operations:
         if not all(x in self.values or isinstance(x, Const) for x in terms):
             terms, constant = [offset], 0  # they belong to the function that launched this one
 
-        def advanced(base: Operand, terms: Iterable[Value]) -> Operand:
-            indices = [w.resize(self.get(x), 64, x.type.signed) for x in terms]
-            return (
-                w.step(base, reduce(partial(w.binary, "add"), indices), unit) if indices else base
-            )
+        def advanced(base: Operand, terms: Sequence[Value]) -> Operand:
+            if not terms:
+                return base
+            indices = (w.resize(self.get(x), 64, x.type.signed) for x in terms)
+            return w.step(base, reduce(partial(w.binary, "add"), indices), unit)
 
         base = self.get(buffer)
         if loop and buffer not in loop.own:
