@@ -24,7 +24,7 @@ from kdsl.frontend.values import (
 from kdsl.ir import maths, ops
 from kdsl.ir.nodes import Value, const
 from kdsl.ir.opkind import OpKind
-from kdsl.ir.types import BOOL, FLOAT, INT, WEAK_BOOL, Type
+from kdsl.ir.types import BOOL, FLOAT, INT, U64, WEAK_BOOL, Type
 
 
 def common(*numbers: Any) -> Type:
@@ -194,35 +194,28 @@ def logical_not(x: Any) -> Any:
     return wrap(value.args[0] if value.kind is ops.not_ else emit(ops.not_, value), weak=True)
 
 
+def _misfits(x: Any, t: Type) -> bool:
+    return isinstance(x, int) and t.is_int and not fits(x, t)
+
+
 def _exact_type(a: Any, b: Any) -> Type:
-    """The type that holds the true values of both, if they are integers and one does."""
+    """The type of a comparison, in which a Python integer does not wrap."""
     t = common(a, b)
-    if t.is_int and not t.weak:
-        for x in (a, b):
-            if typeof(x).element is INT and (isinstance(x, Scalar) or not fits(x, t)):
-                return INT.vector(t.lanes)
-    return t
+    wide = t.is_int and any(isinstance(x, Scalar) and x.type.element is INT for x in (a, b))
+    return INT.vector(t.lanes) if wide else t
 
 
 def compare(kind: OpKind, a: Any, b: Any) -> Any:
     """Integers compare by their true values, whatever their types."""
     ta, tb = typeof(a), typeof(b)
-    weak = ta.weak and tb.weak
-    if ta.is_int and tb.is_int and ta is not tb:
-        for known, other in ((a, tb), (b, ta)):
-            if isinstance(known, int) and not fits(known, other):
-                outcome = _MEANING[kind](*((known, 0) if known is a else (0, known)))
-                return wrap(const(BOOL.vector(other.lanes), outcome), weak)
-        if isinstance(a, int) or isinstance(b, int):
-            return apply(kind, promote(ta, tb), a, b)
-        if ta.signed != tb.signed:
-            signed, unsigned = (ta, tb) if ta.signed else (tb, ta)
-            if unsigned.bits >= max(signed.bits, 32):
-                return _compare_across_signs(kind, a, b, unsigned.vector(max(ta.lanes, tb.lanes)))
-    if ta is INT and tb is INT:
-        for known in (a, b):
-            if isinstance(known, int) and not fits(known, INT):
-                return _MEANING[kind](*((known, 0) if known is a else (0, known)))
+    weak, lanes = ta.weak and tb.weak, max(ta.lanes, tb.lanes)
+    if _misfits(a, tb) or _misfits(b, ta):  # a literal beyond the other's range decides alone
+        outcome = _MEANING[kind](*((a, 0) if _misfits(a, tb) else (0, b)))
+        return wrap(const(BOOL.vector(lanes), outcome), weak)
+    if {ta.kind, tb.kind} == {"int", "uint"} and not (isinstance(a, int) or isinstance(b, int)):
+        signed, unsigned = (ta, tb) if ta.signed else (tb, ta)
+        if unsigned.bits >= max(signed.bits, 32):
+            return _compare_across_signs(kind, a, b, unsigned.vector(lanes))
     t = _exact_type(a, b)
     return wrap(emit(kind, unwrap(a, t), unwrap(b, t)), weak)
 
@@ -235,16 +228,18 @@ def _compare_across_signs(kind: OpKind, a: Any, b: Any, unsigned: Type) -> Any:
     signed = a if signed_first else b
     as_unsigned = apply(kind, unsigned, a, b)
     if _MEANING[kind](*((-1, 0) if signed_first else (0, -1))):
-        return OPERATORS[operator.or_](compare(ops.lt, signed, 0), as_unsigned)
-    return OPERATORS[operator.and_](compare(ops.le, 0, signed), as_unsigned)
+        return compare(ops.lt, signed, 0) | as_unsigned
+    return compare(ops.le, 0, signed) & as_unsigned
 
 
 def extreme(kind: OpKind, a: Any, b: Any) -> Any:
     """Python's `min` or `max`, which chooses by true value."""
     t, exact = common(a, b), _exact_type(a, b)
-    if exact is not t and t.kind == "uint" and t.bits == 64:
-        beaten = compare(ops.lt, *((b, a) if kind is ops.min_ else (a, b)))
-        return select(beaten, convert(Scalar(unwrap(b)), t), convert(Scalar(unwrap(a)), t))
+    for literal, other in ((a, b), (b, a)):
+        if _misfits(literal, t) and not t.weak and (literal > 0) == (kind is ops.min_):
+            return convert(other, t)
+    if exact is not t and t.element is U64:
+        return select(compare(ops.lt, *((b, a) if kind is ops.min_ else (a, b))), b, a)
     return convert(apply(kind, exact, a, b), t)
 
 

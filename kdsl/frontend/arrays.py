@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ from kdsl.ir import ops
 from kdsl.ir.errors import Position
 from kdsl.ir.nodes import Value
 from kdsl.ir.opkind import OpKind
-from kdsl.ir.types import F64, INT, ArrayType, Buffer, Type, type_of
+from kdsl.ir.types import F64, INT, ArrayType, Type, type_of
 
 Shape = tuple[Any, ...]  # Python integers, known now or at run time
 Put = Callable[["View", Sequence[Any], Any], Any]  # stores a number at an index
@@ -109,11 +109,6 @@ class View(Array, Aggregate):
 
     def offset_of(self, index: Sequence[Any]) -> Any:
         return reduce(add, map(multiply, index, self.strides), self.offset)
-
-    @property
-    def is_plain(self) -> bool:
-        """Stored as a new array would be."""
-        return isinstance(self.buffer, Value) and self.buffer.type == Buffer(self.type)
 
     def read(self, index: Sequence[Any]) -> Any:
         return self._access(ops.load, index)
@@ -372,13 +367,9 @@ def _hazard(target: View, read: View, aligned: bool) -> Any:
     known = [x in current().buffers for x in (target.buffer, read.buffer)]
     if any(fresh) and all(map(operator.or_, fresh, known)):
         return False
-    return branch(
-        wrap(emit(ops.overlaps, read.buffer, target.buffer), weak=True),
-        lambda: _collide(
-            target, read, wrap(emit(ops.distance, read.buffer, target.buffer)), aligned
-        ),
-        lambda: False,
-    )
+    meet = wrap(emit(ops.overlaps, read.buffer, target.buffer), weak=True)
+    distance = partial(emit, ops.distance, read.buffer, target.buffer)
+    return branch(meet, lambda: _collide(target, read, wrap(distance()), aligned), lambda: False)
 
 
 def _coincide(a: View, b: View) -> bool:

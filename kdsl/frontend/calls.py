@@ -211,10 +211,8 @@ class Calls(Context):
     def _run_now(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if _module_of(function) == "_operator":
             result = function(*args)
-            keeps_list = type(result) is tuple and isinstance(args[0], ListDisplay)
-            return (
-                ListDisplay(result) if keeps_list and function is not operator.getitem else result
-            )
+            is_list = isinstance(args[0], ListDisplay) and function is not operator.getitem
+            return ListDisplay(result) if is_list and type(result) is tuple else result
         if function in (isinstance, type):
             return RULES[function](*args)
         with activated(None):

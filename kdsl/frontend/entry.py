@@ -13,6 +13,7 @@ from kdsl.frontend.context import Restart, Unreachable, activated, fail
 from kdsl.frontend.outside import Binding
 from kdsl.frontend.promotion import casts_within_kind
 from kdsl.frontend.statements import Tracer
+from kdsl.frontend.templates import Slot
 from kdsl.frontend.values import (
     ListDisplay,
     convert,
@@ -29,7 +30,7 @@ from kdsl.frontend.values import (
 from kdsl.ir.errors import CompileError, Position
 from kdsl.ir.interface import NOTHING, ArrayResult, Interface, Parameter, Returns, Static
 from kdsl.ir.nodes import FALSE, Function, Region, Value
-from kdsl.ir.types import BOOL, INT, WEAK_BOOL, ArrayType, Buffer, Type
+from kdsl.ir.types import INT, ArrayType, Buffer, Type
 
 Result = TypeVar("Result")
 
@@ -52,9 +53,8 @@ def _traced(function: Any, library: bool, work: Callable[[Tracer], Result]) -> R
             continue
         except RecursionError:
             help = "split the longest expression or the deepest nest into several statements"
-            raise CompileError(
-                "this nests too deeply to compile", tracer.builder.at, help
-            ) from None
+            at = tracer.builder.at
+            raise CompileError("this nests too deeply to compile", at, help) from None
         if tracer.doubts:
             raise tracer.doubts[0]
         return result
@@ -116,9 +116,7 @@ class _Kernel:
         if isinstance(entry, tuple):
             return retuple(entry, [self.declare(x, f"{name}[{k}]") for k, x in enumerate(entry)])
         is_array = isinstance(entry, ArrayType)
-        value = Value(
-            entry.buffer if is_array else BOOL if entry is WEAK_BOOL else entry, name=name
-        )
+        value = Value(entry.buffer if is_array else Slot(entry).stored, name=name)
         self.parameters[value] = Parameter(name, entry, role)
         if not is_array:
             return wrap(value, entry.weak)

@@ -124,11 +124,9 @@ class Expressions(Names):
         for key, value in zip(node.keys, node.values, strict=True):
             entry = settle(self.evaluate(value))
             made |= {constant(self.evaluate(key), "a key"): entry} if key else entry
-        return (
-            made
-            if is_static(tuple(made.values())) or self.frame.library
-            else self.unsupported(node)
-        )
+        if not (is_static(tuple(made.values())) or self.frame.library):
+            self.unsupported(node)
+        return made
 
     def _Slice(self, node: ast.Slice) -> Any:
         bounds = (node.lower, node.upper, node.step)
@@ -139,10 +137,9 @@ class Expressions(Names):
 
     def _FormattedValue(self, node: ast.FormattedValue) -> Any:
         value = constant(self.evaluate(node.value), "what a string quotes")
-        value = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(node.conversion, lambda x: x)(
-            value
-        )
-        return format(value, self.evaluate(node.format_spec) if node.format_spec else "")
+        field = "{}" if node.conversion < 0 else f"{{!{chr(node.conversion)}}}"
+        spec = self.evaluate(node.format_spec) if node.format_spec else ""
+        return f"{field[:-1]}:{spec}}}".format(value)
 
     def _Lambda(self, node: ast.Lambda | ast.FunctionDef) -> Closure:
         form, outer = node.args, self.frame.function
@@ -205,9 +202,8 @@ class Expressions(Names):
     # Operators
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
-        operand = (
-            self.test(node.operand) if isinstance(node.op, ast.Not) else self.evaluate(node.operand)
-        )
+        evaluate = self.test if isinstance(node.op, ast.Not) else self.evaluate
+        operand = evaluate(node.operand)
         self.locate(node)
         return self.call(OPERATORS[type(node.op)], operand)
 
@@ -239,11 +235,8 @@ class Expressions(Names):
         else:
             right = self.evaluate(right_node)
         self.locate(node)
-        if (
-            defers
-            and _are_numeric(left, right)
-            and self.builder.at.outermost.line not in self.split
-        ):
+        defers = defers and self.builder.at.outermost.line not in self.split
+        if defers and _are_numeric(left, right):
             if not (is_static((left, right)) and typeof(left).weak and typeof(right).weak):
                 return Factors((left, right))
         function = OPERATORS[type(node.op)]
@@ -305,9 +298,8 @@ class Expressions(Names):
             outcome = self.call(operator.contains, right, left)
         else:
             outcome = self.call(OPERATORS.get(type(op), operator.is_), left, right)
-        return (
-            self.call(operator.not_, outcome) if isinstance(op, ast.NotIn | ast.IsNot) else outcome
-        )
+        negates = isinstance(op, ast.NotIn | ast.IsNot)
+        return self.call(operator.not_, outcome) if negates else outcome
 
     # Subscripts and assignment
 
@@ -356,10 +348,8 @@ class Expressions(Names):
         if isinstance(target, ast.Name):
             return self.bind_name(target, value)
         if not isinstance(target, ast.Tuple | ast.List):
-            at, reference = self.builder.at, self.reference(target)
-            with located(
-                at if isinstance(value, Array) or not self.frame.located else self.builder.at
-            ):
+            statement, reference = self.builder.at, self.reference(target)
+            with located(statement if isinstance(value, Array) else self.builder.at):
                 return reference.set(value)
         targets = list(target.elts)
         self.locate(target)
@@ -392,9 +382,8 @@ class Expressions(Names):
                 scope.pinned |= scope.bit(target.id)
                 raise Restart
             value = variable.value.value if isinstance(variable.value, Maybe) else variable.value
-            return (
-                None if value is UNSET or value is UNREAD or isinstance(value, Mismatch) else value
-            )
+            is_absent = value is UNSET or value is UNREAD or isinstance(value, Mismatch)
+            return None if is_absent else value
         if not isinstance(target, ast.Subscript | ast.Attribute):
             return None
         with located(self.builder.at):

@@ -37,7 +37,7 @@ from kdsl.frontend.values import (
 from kdsl.ir import maths, ops
 from kdsl.ir.lazy import load
 from kdsl.ir.opkind import OpKind
-from kdsl.ir.types import BOOL, F64, FLOAT, INT, WEAK_BOOL, Type, type_of
+from kdsl.ir.types import BOOL, F64, FLOAT, INT, U8, WEAK_BOOL, Type, type_of
 
 Rule = Callable[..., Any]
 
@@ -186,17 +186,15 @@ RULES[divmod] = lambda a, b: (call(operator.floordiv, a, b), call(operator.mod, 
 
 @rule(pow)
 def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
-    return (
-        call(operator.pow, base, exp) if mod is None else _library("modular_power", base, exp, mod)
-    )
+    if mod is None:
+        return call(operator.pow, base, exp)
+    return _library("modular_power", base, exp, mod)
 
 
 @rule(type)
 def _type(x: Any) -> Any:
     if isinstance(x, Scalar):
-        return (
-            {"bool": bool, "int": int, "float": float}[x.type.kind] if x.type.weak else x.dtype.type
-        )
+        return type(x.dtype.type().item()) if x.type.weak else x.dtype.type
     return np.ndarray if isinstance(x, Array) else list if isinstance(x, ListDisplay) else type(x)
 
 
@@ -284,10 +282,14 @@ def _round(x: Any, ndigits: Any = None) -> Any:
 # `math`: a function works in its argument's float type.
 
 
+def _as_float(x: Any) -> Any:
+    return x if typeof(x := _number(x)).is_float else convert(x, FLOAT)
+
+
 def _in_float(kind: OpKind, *args: Any) -> Any:
-    numbers = [_number(x) for x in args]
-    floats = [x if typeof(x).is_float else convert(x, FLOAT) for x in numbers]
-    return apply(kind, common(*floats), *floats)
+    floats = [_as_float(x) for x in args]
+    result = apply(kind, common(*floats), *floats)
+    return truth(result) if typeof(result).is_bool else result
 
 
 _SAME_NAME = (
@@ -300,14 +302,6 @@ for _name in (*_SAME_NAME, *_INVERSES, "erf", "erfc"):
     RULES[getattr(math, _name)] = partial(_in_float, getattr(maths, _name))
 for _name in ("floor", "ceil", "trunc"):
     RULES[getattr(math, _name)] = partial(_to_int, getattr(maths, _name))
-for _name in ("isnan", "isinf", "isfinite"):
-    RULES[getattr(math, _name)] = partial(
-        lambda kind, x: truth(_in_float(kind, x)), getattr(maths, _name)
-    )
-
-
-def _as_float(x: Any) -> Any:
-    return x if typeof(x := _number(x)).is_float else convert(x, FLOAT)
 
 
 def _ldexp(x: Any, n: Any) -> Any:
@@ -359,9 +353,8 @@ def _inexact(function: Rule) -> Rule:
     def in_float(*numbers: Any) -> Any:
         t = common(*numbers)
         if not t.is_float:
-            t = functools.reduce(
-                promote, [inexact(t if typeof(x).weak else typeof(x)) for x in numbers]
-            )
+            own = [t if typeof(x).weak else typeof(x) for x in numbers]
+            t = functools.reduce(promote, map(inexact, own))
         return function(*[convert(x, t.element) for x in numbers])
 
     return in_float
@@ -386,6 +379,21 @@ def _numpy_extreme(kind: OpKind, spreads_nan: bool, a: Any, b: Any) -> Any:
 
 def _mask(x: Any) -> Any:
     return convert(x, BOOL)
+
+
+def _counting(x: Any) -> Any:
+    return convert(x, counting(typeof(x)))
+
+
+def _reciprocal(x: Any) -> Any:
+    return 1 / x if typeof(x).is_float else select(abs(x) == 1, _counting(x), 0)
+
+
+def _fmod(x: Any, y: Any) -> Any:
+    if common(x, y).is_float:
+        return _op(maths.fmod)(x, y)
+    floored = x % y
+    return select((floored != 0) & ((x < 0) != (y < 0)), floored - y, floored)
 
 
 def _sign(x: Any) -> Any:
@@ -429,17 +437,13 @@ _UFUNCS: dict[Any, Rule] = {
     **{getattr(np, f"arc{name[1:]}"): _op(getattr(maths, name)) for name in _INVERSES},
     **{getattr(np, n): partial(_whole, getattr(maths, n)) for n in ("floor", "ceil", "trunc")},
     np.fabs: _op(ops.abs_),
-    np.fmod: lambda x, y: (
-        _op(maths.fmod)(x, y) if common(x, y).is_float else _truncated_remainder(x, y)
-    ),
+    np.fmod: _fmod,
     np.minimum: partial(_numpy_extreme, ops.min_, True),
     np.maximum: partial(_numpy_extreme, ops.max_, True),
     np.fmin: partial(_numpy_extreme, ops.min_, False),
     np.fmax: partial(_numpy_extreme, ops.max_, False),
-    np.square: lambda x: arithmetic.power(convert(x, counting(typeof(x))), 2),
-    np.reciprocal: lambda x: (
-        convert(select(x == 0, 0, 1 / x), counting(typeof(x))) if not typeof(x).is_float else 1 / x
-    ),
+    np.square: lambda x: arithmetic.power(_counting(x), 2),
+    np.reciprocal: _reciprocal,
     np.float_power: lambda x, y: arithmetic.power(convert(x, F64), convert(y, F64)),
     np.divmod: RULES[divmod],
     np.sign: _sign,
@@ -449,20 +453,13 @@ _UFUNCS: dict[Any, Rule] = {
     np.logical_or: lambda a, b: _mask(a) | _mask(b),
     np.logical_xor: lambda a, b: _mask(a) ^ _mask(b),
     np.logical_not: lambda x: ~_mask(x),
-    np.bitwise_count: lambda x: to_type(
-        type_of(np.uint8), call(ops.popcount, abs(convert(x, counting(typeof(x)))))
-    ),
+    np.bitwise_count: lambda x: convert(call(ops.popcount, abs(_counting(x))), U8),
     np.ldexp: lambda x, n: _ldexp(convert(x, inexact(typeof(x))), n),
     np.frexp: _op(maths.frexp),
     np.modf: _inexact(_modf),
     **dict.fromkeys((np.degrees, np.rad2deg), _inexact(RULES[math.degrees])),
     **dict.fromkeys((np.radians, np.deg2rad), _inexact(RULES[math.radians])),
 }
-
-
-def _truncated_remainder(x: Any, y: Any) -> Any:
-    floored = x % y
-    return select((floored != 0) & ((x < 0) != (y < 0)), floored - y, floored)
 
 
 RULES |= {function: ufunc(meaning) for function, meaning in _UFUNCS.items()}

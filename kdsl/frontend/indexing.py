@@ -36,7 +36,6 @@ from kdsl.frontend.values import (
     is_number,
     is_static,
     natural,
-    retuple,
     try_unrolling,
     typeof,
     unwrap,
@@ -90,9 +89,9 @@ def _sliced(cut: slice, n: Any) -> tuple[Any, Any, Any]:
             span = n - (first - stop) if isinstance(first, int) else call(max, n + stop, 0) - first
         else:
             end = call(min, stop, n)
-            span = (
-                end if is_natural(stop) else select(stop < 0, call(max, stop + n, 0), end)
-            ) - first
+            if not is_natural(stop):
+                end = select(stop < 0, call(max, stop + n, 0), end)
+            span = end - first
         return first, span
 
     def backwards() -> tuple[Any, Any]:
@@ -258,10 +257,7 @@ def subscript(base: Any, key: Any, name: str = "the array") -> Any:
     if isinstance(base, tuple | str | dict | range):
         key = constant(key, f"an index into {describe(base)}")
     item = operator.getitem(base, key)
-    is_list_slice = (
-        isinstance(key, slice) and isinstance(base, tuple) and not hasattr(base, "_make")
-    )
-    return retuple(base, item) if is_list_slice else item
+    return ListDisplay(item) if isinstance(base, ListDisplay) and isinstance(key, slice) else item
 
 
 def choose(items: tuple[Any, ...], index: Any) -> Any:

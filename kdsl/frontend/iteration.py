@@ -15,12 +15,13 @@ from kdsl.frontend.values import (
     Dynamic,
     as_index,
     check,
-    constant,
     describe,
     is_natural,
+    is_static,
     natural,
     same,
     settle,
+    try_unrolling,
 )
 
 MOST_COPIES = 10_000  # unrolled trips and inlined calls, in one kernel
@@ -40,11 +41,9 @@ def count_copy(copies: int = 1) -> None:
     context = current()
     context.copies += copies
     if context.copies > MOST_COPIES or context.emitted > MOST_OPS:
-        too_many = (
-            f"{MOST_COPIES:,} copies" if context.copies > MOST_COPIES else f"{MOST_OPS:,} ops"
-        )
         fail(
-            f"unrolling and inlining make this kernel too long: over {too_many}",
+            f"unrolling and inlining make this kernel too long: the limits are {MOST_COPIES:,} "
+            f"copies and {MOST_OPS:,} ops",
             "a loop over a tuple is unrolled; loop over a `range` or an array",
         )
 
@@ -100,7 +99,9 @@ def items(x: Any) -> tuple[Any, ...]:
     if isinstance(x, tuple):
         return x
     each = iteration(x)
-    trips = constant(each.trips, "the length of this sequence")
+    if not is_static(trips := each.trips):
+        try_unrolling(trips)
+        fail("this needs a sequence whose length is known at compile time", "write a `for` loop")
     if trips > MOST_COPIES:
         count_copy(trips)
     return tuple(map(each.item, range(trips)))

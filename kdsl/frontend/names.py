@@ -22,20 +22,15 @@ _ARRAY_ATTRIBUTES = ("shape", "size", "ndim", "dtype", "itemsize", "T")
 
 class Names(Calls):
     def position(self, node: ast.AST) -> Position:
-        frame = self.frame
-        return (
-            frame.function.source.position(node, frame.caller) if frame.located else self.builder.at
-        )
+        if not self.frame.located:
+            return self.builder.at
+        return self.frame.function.source.position(node, self.frame.caller)
 
     def locate(self, node: ast.AST) -> None:
         self.builder.at, self.site = self.position(node), node
 
     def text(self, node: ast.expr) -> str:
-        return (
-            node.id
-            if isinstance(node, ast.Name)
-            else self.frame.function.source.position(node).text
-        )
+        return getattr(node, "id", None) or self.frame.function.source.position(node).text
 
     def _Name(self, node: ast.Name) -> Any:
         variable = self.frame.find(node.id)
@@ -101,9 +96,7 @@ class Names(Calls):
                 return self.call(member.fget, owner)
         if not hasattr(owner, name):
             changes = isinstance(owner, ListDisplay) and hasattr(list, name)
-            hint = (
-                "a kernel's lists never change; fill an array" if changes else "check its spelling"
-            )
+            hint = "lists never change here; fill an array" if changes else "check its spelling"
             fail(f"{describe(owner)} has no attribute `{name}`", hint)
         if self.frame.library or not is_static(owner):
             return self.admit(getattr(owner, name), name)
@@ -137,9 +130,9 @@ class Names(Calls):
             return getattr(owner, node.attr, UNSET) if isinstance(owner, ModuleType) else UNSET
         if not isinstance(node, ast.Name):
             return UNSET
+        if variable := self.frame.find(node.id):
+            return variable.value
         try:
-            return (
-                variable.value if (variable := self.frame.find(node.id)) else self._outer(node.id)
-            )
+            return self._outer(node.id)
         except CompileError:
             return UNSET

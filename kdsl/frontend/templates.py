@@ -5,17 +5,19 @@ A template is a value with a `Slot` in place of each number or buffer that varie
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import is_
 from typing import Any
 
-from kdsl.frontend.context import current
 from kdsl.frontend.promotion import promote, spelt
 from kdsl.frontend.values import (
     Aggregate,
     Dynamic,
+    Operand,
     Scalar,
     describe,
     is_number,
     is_static,
+    natural,
     retuple,
     same,
     typeof,
@@ -137,7 +139,7 @@ def join(a: Any, b: Any) -> Any:
         if isinstance(a, tuple | Maybe):
             raise
         raise Mismatch(a, b) from None
-    return a if all(x is y for x, y in zip(mine, joined, strict=True)) else _rebuilt(a, joined)
+    return a if all(map(is_, mine, joined)) else _rebuilt(a, joined)
 
 
 def _join_leaves(a: Any, b: Any, ta: Any, tb: Any) -> Any:
@@ -160,11 +162,9 @@ def _opened(x: Any) -> Any:
     """With a slot for each run-time leaf."""
     if isinstance(x, Scalar | Value):
         return Slot(x.type)
-    items = parts(x)
-    opened = [_opened(item) for item in items or ()]
-    return (
-        x if all(a is b for a, b in zip(items or (), opened, strict=True)) else _rebuilt(x, opened)
-    )
+    items = parts(x) or ()
+    opened = [_opened(item) for item in items]
+    return x if all(map(is_, items, opened)) else _rebuilt(x, opened)
 
 
 def widen(template: Any, final: Any) -> Any:
@@ -213,10 +213,8 @@ def instantiate(template: Any, values: Iterator[Value], name: str = "") -> Any:
     if next(slots(template), None) is None:
         return template
     made = _rebuilt(template, [instantiate(x, values, name) for x in parts(template) or ()])
-    if isinstance(made, Aggregate):
-        current().naturals.update(
-            x.value for x in getattr(made, "shape", ()) if isinstance(x, Scalar)
-        )
+    for extent in getattr(made, "shape", ()) if isinstance(made, Operand) else ():
+        natural(extent)
     return made
 
 

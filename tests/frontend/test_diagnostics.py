@@ -39,6 +39,22 @@ def literal(a):
     a[0] += 300  # here
 
 
+@refused("300 does not fit uint8")
+def winning_literal(a):
+    a[0] = min(a[0], 256)
+    return max(a[0], 300)  # here
+
+
+@refused("bad 'x'  3")
+def constant_message(a):
+    return int(f"bad {'x'!r} {3:2}")  # here
+
+
+@refused("write a `for` loop")
+def filtered(a):
+    return sum(x for x in a if x)  # here
+
+
 @refused("64 bits")
 def huge_literal(a):
     return len(a) + 2**64  # here

@@ -24,9 +24,8 @@ def element_type(dtype: Any, default: Type) -> Type:
 
 
 def as_shape(shape: Any) -> tuple[Any, ...]:
-    return tuple(
-        as_index(n, "an extent") for n in (shape if isinstance(shape, tuple) else (shape,))
-    )
+    extents = shape if isinstance(shape, tuple) else (shape,)
+    return tuple(as_index(n, "an extent") for n in extents)
 
 
 def _type_of(x: Any) -> Type:
