@@ -113,7 +113,7 @@ def nearest_bf16(x: Number, *random: Number, to: Type, **how: Any) -> Number:
     if type_of(x) is not F32 or to is not BF16 or how:
         return NotImplemented
     bits = unsigned_bits_of(x)
-    rounded = select(x != x, bits | 1 << 22, bits + 0x7FFF + (bits >> 16 & 1))
+    rounded = select(x != x, 0xFFFFFFFF, bits + 0x7FFF + (bits >> 16 & 1))
     return from_bits(layout(to).unsigned(rounded >> 16), to)
 
 
@@ -133,9 +133,11 @@ def nearest_by_adding(
     size = min(bits_of(x) & source.magnitude_mask, top)
     least = source.code(form.smallest_normal)
     binade = max(size & source.exponent_mask, least)
-    # The addend's last bits hold the code at which the binade starts, less its leading one.
-    addend = binade + (binade >> lost) + ((lost << source.fraction) - (least >> lost))
-    code = unsigned_bits_of(from_bits(size, x) + from_bits(addend, x))
+    # The sum's last bits count steps. Its exponent, less that of the least sum, makes them a code.
+    rebias = -((least >> lost) + (lost << form.fraction)) % (1 << to.bits)
+    factor = 2.0**lost * (1 + rebias * source.epsilon)
+    total = unsigned_bits_of(ops.fma(from_bits(binade, x), factor, from_bits(size, x)))
+    code = total + (total >> lost)
     return _signed(code, x, to, overflows and not form.has_infinity)
 
 

@@ -3,7 +3,7 @@
 from kdsl.ir import maths
 from kdsl.ir.opkind import OpKind
 from kdsl.ir.ops import fma, select
-from kdsl.library.layout import bits_of, layout, power_of_two, with_sign_of
+from kdsl.library.layout import bits_of, from_bits, layout, power_of_two, with_sign_of
 from kdsl.library.math.coefficients import EXP, EXP2, EXPM1, LN2, LOG2_E, TANH, Table
 from kdsl.library.math.common import (
     add_exponent,
@@ -35,11 +35,20 @@ def exp_reduced(r: Number, table: Table = EXP) -> Number:
     return horner(r, (1.0, 1.0, *constant(table, r)))
 
 
-def exp_plus(x: Number, addend: float, table: Table = EXP) -> Number:
-    """exp(x) + addend, without rounding exp(x) first. The exponent must be a normal one."""
-    n, _, r = reduce(x)
-    power = power_of_two(n)
-    return fma(power * r, horner(r, (1.0, *constant(table, r))), power + addend)
+def exp_plus(x: Number, addend: float, rate: float = 1.0) -> Number:
+    """exp(rate * x) + addend, without rounding the exponential first. The rate is a power of two.
+
+    Its relative error grows slowly with |x|, so it suits results that level off.
+    """
+    form, (ln2, ln2_tail) = layout(x), constant(LN2, x)
+    shifted = fma(x, rate * constant(LOG2_E, x)[0], form.shifter + form.bias)
+    n, power = shifted - (form.shifter + form.bias), from_bits(bits_of(shifted) << form.fraction, x)
+    if form.bits == 32:  # where log(2) happens to round well
+        r = fma(n, -(ln2 + ln2_tail) / rate, x)
+    else:
+        r = fma(n, -ln2_tail / rate, fma(n, -ln2 / rate, x))
+    series = tuple(c * rate ** (k + 1) for k, c in enumerate((1.0, *constant(EXP, x))))
+    return fma(power * r, horner(r, series), power + addend)
 
 
 def _reduce_finely(x: Number, x_tail: Number = None) -> tuple[Number, Number, Number]:
@@ -63,29 +72,28 @@ def exp_pair(x: Number, x_tail: Number = None) -> tuple[Number, Pair]:
     return n, ordered_sum(head, tail + _beyond_linear(r, r_tail))
 
 
-def _scale_anywhere(y: Number, n: Number, x: Number, limit: float) -> Number:
-    """y * 2**n, where neither means anything if `x` is past the limit."""
-    outside = select(x < 0, 0, x * layout(x).largest)
-    return select(abs(x) < limit, scale(y, n), outside)
+# A rare path starts again from x, so that the usual one need keep nothing for it.
 
 
 @implements(maths.exp)
 def exp(x: Number) -> Number:
-    n, whole, r = reduce(x)
-    near_one = exp_reduced(r)
-    y = add_exponent(near_one, whole)
+    _, whole, r = reduce(x)
+    y = add_exponent(exp_reduced(r), whole)
     if not abs(x) < 0.69 * (layout(x).bias - 2):
-        y = _scale_anywhere(near_one, n, x, reach(x))
+        n, _, r = reduce(clamp(x, reach(x)))
+        y = scale(exp_reduced(r), n)
     return y
 
 
 @implements(maths.exp2)
 def exp2(x: Number) -> Number:
+    coefficients = (1.0, *constant(EXP2, x))
     n, whole = nearest_multiple(x, 1.0)
-    near_one = horner(x - n, (1.0, *constant(EXP2, x)))
-    y = add_exponent(near_one, whole)
+    y = add_exponent(horner(x - n, coefficients), whole)
     if not abs(x) < layout(x).bias - 2:
-        y = _scale_anywhere(near_one, n, x, 1.5 * layout(x).bias)
+        x = clamp(x, 1.5 * layout(x).bias)
+        n = nearest_multiple(x, 1.0)[0]
+        y = scale(horner(x - n, coefficients), n)
     return y
 
 
@@ -118,7 +126,7 @@ def sinh_or_cosh(x: Number, op: OpKind) -> Number:
 def tanh(x: Number) -> Number:
     size, square = abs(x), x * x
     near = fma(size * square, polynomial(square, TANH), size)
-    far = 1 - 2 / exp_plus(min(size + size, layout(x).fraction), 1.0)
+    far = 1 - 2 / exp_plus(min(size, layout(x).fraction / 2), 1.0, rate=2.0)
     return with_sign_of(select(size < 1, near, far), x)
 
 

@@ -10,7 +10,6 @@ from kdsl.ir.types import F32, type_of
 from kdsl.library.layout import from_bits, layout, power_of_two, with_sign_of
 from kdsl.library.math.coefficients import EXP2_FAST, EXP_FAST, HALF_PI, LOG, LOG2_E, SIN_FAST
 from kdsl.library.math.common import (
-    clamp,
     constant,
     horner,
     nearest_multiple,
@@ -62,12 +61,12 @@ def cos(x: Number) -> Number:
 
 
 def tanh(x: Number) -> Number:
-    less_one = exp_plus(min(2 * abs(x), 20), -1.0)
+    less_one = exp_plus(min(abs(x), 10), -1.0, rate=2.0)
     return with_sign_of(less_one / (less_one + 2), x)
 
 
 def sigmoid(x: Number) -> Number:
-    return 1 / exp_plus(-clamp(x, 88), 1.0)
+    return 1 / (1 + exp(-x))
 
 
 def rsqrt(x: Number) -> Number:

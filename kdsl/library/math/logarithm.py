@@ -12,11 +12,10 @@ from kdsl.library.layout import (
     from_bits,
     layout,
     power_of_two,
-    unsigned_bits_of,
     with_sign_of,
 )
 from kdsl.library.math.coefficients import LN2, LOG, LOG2_E, LOG10_E, LOG_FINE, TWELFTH
-from kdsl.library.math.common import clamp, constant, implements, polynomial, scale
+from kdsl.library.math.common import clamp, constant, horner, implements, polynomial, scale
 from kdsl.library.math.exponential import exp_pair, reach
 from kdsl.library.pairs import Pair, exact_product, exact_sum, ordered_sum, product, quotient, root
 from kdsl.library.registry import Number
@@ -25,8 +24,9 @@ from kdsl.library.registry import Number
 def split(x: Number) -> Pair:
     """A whole float n and an m within a factor sqrt(2) of 1, where a normal x = 2**n * m."""
     form = layout(x)
-    n = bits_of(x) - form.code(sqrt(0.5)) >> form.fraction
-    return type(x)(i32(n)), from_bits(bits_of(x) - (n << form.fraction), x)
+    shifted = bits_of(x) - form.code(sqrt(0.5))
+    m = from_bits(bits_of(x) - (shifted & ~form.fraction_mask), x)
+    return type(x)(i32(shifted >> form.fraction)), m
 
 
 def split_any(x: Number) -> Pair:
@@ -40,7 +40,7 @@ def split_any(x: Number) -> Pair:
 def is_positive_normal(x: Number) -> Number:
     form = layout(x)
     least = form.code(form.smallest_normal)
-    return unsigned_bits_of(x) - least < form.overflow_code - least
+    return bits_of(x) + least >= 2 * least  # infinity wraps around to the negatives
 
 
 def _unless_special(y: Number, x: Number) -> Number:
@@ -49,12 +49,15 @@ def _unless_special(y: Number, x: Number) -> Number:
 
 
 def log_split(n: Number, m: Number) -> Number:
-    """With f = m - 1 and s = 2f / (2 + f), log(m) = s + s**3 P = f - s (f/2 - s**2 P)."""
+    """With f = m - 1 and s = f / (m + 1), log(m) = 2s + s**3 P = f - s (f - s**2 P)."""
     ln2, ln2_tail = constant(LN2, m)
     f = m - 1
-    s = f / fma(m, 0.5, 0.5)
-    small = fma(s, fma(s * s, polynomial(s * s, LOG), -0.5 * f), n * ln2_tail)
-    return fma(n, ln2, f + small)
+    s = f / (m + 1)
+    series = horner(s * s, tuple(c * 8 * 4**k for k, c in enumerate(constant(LOG, m))))
+    rest = fma(s * s, series, -f)
+    if layout(m).bits == 32:  # where log(2) happens to round well
+        return fma(n, ln2 + ln2_tail, fma(s, rest, f))
+    return fma(n, ln2, f + fma(s, rest, n * ln2_tail))
 
 
 @implements(maths.log)

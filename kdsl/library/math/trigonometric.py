@@ -44,40 +44,40 @@ def _reduce_huge(x: Number) -> Reduced:
     return nearest_multiple(quadrant, 1.0)[1], r, r_tail
 
 
-def _reduce(x: Number) -> Reduced:
-    """Of an `x` that is not negative."""
-    form = layout(x)
-    first, second, third = constant(HALF_PI, x)
+def _reduce_roughly(x: Number) -> Reduced:
+    first, second, _ = constant(HALF_PI, x)
     n, quadrant = nearest_multiple(x, 2 / pi)
-    r, tail = residual(n, -first, x), n * -second
-    # The tail's own error shows if r is small beside x: near a zero, or wherever x is large.
-    if abs(r) < x * (32 * form.epsilon):
-        tail_error = fma(n, -third, residual(n, -second, -tail))
-        r, tail = exact_sum(r, tail)
-        tail += tail_error
-        if x > form.epsilon**-0.7:
-            quadrant, r, tail = _reduce_huge(x)
+    return quadrant, residual(n, -first, x), n * -second
+
+
+def _reduce_finely(x: Number) -> Reduced:
+    first, second, third = constant(HALF_PI, x)
+    limit = layout(x).epsilon ** -0.7
+    n, quadrant = nearest_multiple(min(x, limit), 2 / pi)
+    middle, middle_tail = exact_product(n, -second)
+    r, tail = exact_sum(residual(n, -first, x), middle)
+    tail += fma(n, -third, middle_tail)
+    if x > limit:
+        quadrant, r, tail = _reduce_huge(x)
     return quadrant, r, tail
 
 
-@implements(maths.sin, maths.cos)
-def sin_or_cos(x: Number, op: OpKind) -> Number:
-    quadrant, r, tail = _reduce(abs(x))
-    if op is maths.cos:
-        quadrant += 1
+def _sine(quadrant: Number, r: Number, tail: Number) -> Number:
     rounded = r + tail
     square = fma(r, r, (r + rounded) * tail)
-    sine = r + fma(rounded * square, polynomial(square, SIN), tail)
-    cosine = horner(square, (1.0, -0.5, *constant(COS, x)))
-    place = layout(x).sign_place
+    negated = horner(square, tuple(-c for c in constant(SIN, r)))
+    sine = r - fma(rounded * square, negated, -tail)  # subtracting keeps the sign of a zero
+    cosine = horner(square, (1.0, -0.5, *constant(COS, r)))
+    place = layout(r).sign_place
     y = select(quadrant << place < 0, cosine, sine)
-    sign = quadrant << place - 1
-    return with_sign_of(y, from_bits(sign ^ bits_of(x) if op is maths.sin else sign, x))
+    return with_sign_of(y, from_bits(quadrant << place - 1, r))
 
 
-@implements(maths.tan)
-def tan(x: Number) -> Number:
-    quadrant, r, tail = _reduce(abs(x))
+def _cosine(quadrant: Number, r: Number, tail: Number) -> Number:
+    return _sine(quadrant + 1, r, tail)
+
+
+def _tangent(quadrant: Number, r: Number, tail: Number) -> Number:
     r, tail = ordered_sum(r, tail)
     square, square_tail = exact_product(r, r)
     head, rest = ordered_sum(1.0, -0.5 * square)
@@ -89,7 +89,22 @@ def tan(x: Number) -> Number:
     above = select(odd, -cosine[0], sine[0]), select(odd, -cosine[1], sine[1])
     below = select(odd, sine[0], cosine[0]), select(odd, sine[1], cosine[1])
     head, rest = quotient(above, below)
-    return with_sign_of(head + rest, x)
+    return head + rest
+
+
+_OF_REDUCED = {maths.sin: _sine, maths.cos: _cosine, maths.tan: _tangent}
+
+
+@implements(*_OF_REDUCED)
+def circular(x: Number, op: OpKind) -> Number:
+    quadrant, r, tail = _reduce_roughly(x)
+    # The tail's own error shows if r is small beside x: near a zero, or wherever x is large.
+    rare = abs(r) < abs(x) * (32 * layout(x).epsilon)
+    y = _OF_REDUCED[op](quadrant, r, tail)
+    if rare:
+        y = _OF_REDUCED[op](*_reduce_finely(abs(x)))
+        y = y if op is maths.cos else with_sign_of(y, x)
+    return select(x == 0, x, y) if op is maths.tan else y
 
 
 def _from_axis(quarters: Number, factor: Number, angle: Pair) -> Number:
