@@ -46,6 +46,11 @@ def float_abs(x: Number) -> Number:
     return real(select(size > INFINITY, bits(x), size))
 
 
+@expands(sfpu.negative, sfpu.zero)
+def flag(x: Number, op: Any) -> Number:
+    return x < 0 if op is sfpu.negative else x == 0
+
+
 @expands(sfpu.shft)
 def shift(x: Number, n: Number) -> Number:
     return select(n < 0, i32(u32(x) >> u32(-n & 31)), x << (n & 31))

@@ -297,6 +297,8 @@ class Machine(Executor):
     def filled_in(self, inst: Inst, operand: Address) -> Any:
         """An immediate that the RISC-V core supplies: from a row's first lane, if lanes differ."""
         symbol = operand.symbol or ""
+        if symbol == syntax.ROW and self.scalars[symbol].dtype == np.int32:
+            return (int(self.scalars[symbol].flat[0]) + operand.offset) % 1024
         name = symbol.removesuffix(".hi").removesuffix(".lo")
         word = registers.image_of(self.scalars[name]) if name else np.zeros(1, np.uint32)
         half = (word[..., :1] >> 16 * symbol.endswith(".hi")) + operand.offset & 0xFFFF
