@@ -32,6 +32,7 @@ OPERATIONS = {
     "i32 floor divide": (lambda a, b: a // b, "i4"),
     "i32 remainder": (lambda a, b: a % b, "i4"),
     "i32 truncating divide": (truncating, "i4"),
+    "i32 shift right": (lambda a, b: a >> (b & 63), "i4"),
     "f32 divide": (lambda a, b: a / b, "f4"),
 }
 REFERENCES = {

@@ -147,7 +147,7 @@ print("gcd:", y)
 # %% [markdown]
 # ## The worst cases
 #
-# Random pairs finish in about 22 trips, and would not notice a bound that is too low. The pairs
+# Random pairs finish early, and would not notice a bound that is too low. The pairs
 # that take longest grow from (3, 5) by running a trip backwards.
 
 # %%

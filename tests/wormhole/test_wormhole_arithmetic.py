@@ -237,3 +237,24 @@ def test_intrinsics_have_the_same_bits_everywhere(rng, target):
     for number, (mine, want) in enumerate(zip(got, every_intrinsic(x, y, z, n), strict=True)):
         assert mine.dtype == want.dtype
         assert np.array_equal(mine.view("u4"), want.view("u4")), number
+
+
+def test_a_table_lookup_survives_interleaving(rng):
+    def twice(x):
+        return sfpu.mad(sfpu.lut(x, 0x1DFF, 0x481A, 0xFF00), x, x)
+
+    x = rng.normal(size=1024).astype("f4")
+    assert_same(on_wormhole(twice, x), twice(x))
+
+
+@pytest.mark.parametrize(
+    "name, ulps", [("sin", 2), ("cos", 2), ("tan", 3.5), ("log2", 1.5), ("log1p", 2), ("atan", 1)]
+)
+def test_maths_of_any_size(rng, name, ulps):
+    function = getattr(kdsl.math, name)
+    hardest = np.float32([7.729179e28, 252.89821, 2.1999385e10])  # nearest to multiples of pi/2
+    x = np.concatenate([hardest, *reals(rng, 2000, 90), *reals(rng, 2000, 4)])
+    got, want = on_wormhole(lambda x: function(x), x), getattr(np, name)(x.astype("f8"))
+    finite = np.isfinite(want)
+    assert ulp_error(got[finite], want[finite]).max() <= ulps
+    assert_same(got[~finite], want[~finite].astype("f4"))

@@ -424,3 +424,12 @@ def test_export_refuses_what_tiles_cannot_hold(tmp_path):
     program = kdsl.kernel(neighbours).compile(*np.ones((2, 64), np.int32), target="wormhole")
     with pytest.raises(kdsl.MachineError, match="element by element"):
         program.export(tmp_path / "kernel.h")
+
+
+def test_names_that_the_listing_uses_too(rng):
+    def scaled(a, row, t1):
+        for add in range(len(a)):
+            for i in range(a.shape[1]):
+                a[add, i] = a[add, i] * row + t1
+
+    run(scaled, rng.integers(1, 9, (9, 128)).astype(np.float32), 2.0, 3)

@@ -253,17 +253,17 @@ LISTING = """
 .param a i32[5000]
 .param out i32[5000]
 .rows 5000, 32, i
-    .unpack [row], a, i
-    sfpload L0, 4, 3, [row]
+    .unpack [dst.row], a, i
+    sfpload L0, 4, 3, [dst.row]
     {}
-    .pack [row+64], out, i
+    .pack [dst.row+64], out, i
 .end
 """
 
 
 def test_rows_that_pass_on_a_register_run_in_order(rng):
     a, out = rng.integers(0, 99, (2, 5000), np.int32)
-    text = LISTING.format("sfpiadd L1, L0, 0, 4 \n sfpstore L1, 4, 3, [row+64]")
+    text = LISTING.format("sfpiadd L1, L0, 0, 4 \n sfpstore L1, 4, 3, [dst.row+64]")
     assert kdsl.assemble(text, "wormhole").run(a, out).cycles == 3 * 157
     assert_same(out, np.resize(a, (157, 32)).cumsum(0, np.int32).ravel()[:5000])
 
@@ -272,6 +272,6 @@ def test_a_dependence_that_shows_late_is_still_kept():
     """Only a zero leaves L1 as the row before left it, and the first rows have none."""
     a, out = np.arange(1, 5001, dtype=np.int32), np.zeros(5000, np.int32)
     a[4000] = 0
-    body = "sfpsetcc L0,0,2 \n sfpmov L1,L0,0 \n sfpencc \n sfpstore L1, 4, 3, [row+64]"
+    body = "sfpsetcc L0,0,2 \n sfpmov L1,L0,0 \n sfpencc \n sfpstore L1, 4, 3, [dst.row+64]"
     assert kdsl.assemble(LISTING.format(body), "wormhole").run(a, out).cycles == 5 * 157
     assert out[4000] == a[4000 - 32]

@@ -17,7 +17,7 @@ from kdsl.backend.passes import optimise
 from kdsl.backend.target import Alternative, Capabilities, Execution, Loop, Options
 from kdsl.backend.targets.wormhole import advice, export, lower, syntax
 from kdsl.backend.targets.wormhole.control import Control
-from kdsl.backend.targets.wormhole.executor import Machine
+from kdsl.backend.targets.wormhole.executor import RELOAD_DELAY, Machine
 from kdsl.backend.targets.wormhole.finish import finish
 from kdsl.ir.nodes import Function
 
@@ -56,6 +56,14 @@ class Wormhole(Model):
     def executor(self, listing: Listing, image: Image, **inputs: Any) -> Machine:
         _only(inputs, "registers", "run")
         return Machine(listing, image, self.cycle_budget, inputs.get("registers"))
+
+    def instructions(self) -> list[tuple[str, str, str]]:
+        reload = (
+            "reload",
+            f"a load waits until {RELOAD_DELAY} cycles after a store there",
+            "assumed",
+        )
+        return [*super().instructions(), reload]
 
     def program(self, listing: Listing) -> Program:
         return Program(self, listing)

@@ -18,6 +18,7 @@ from kdsl.backend.targets.wormhole.conditions import TESTS, conjuncts, is_disjun
 from kdsl.backend.targets.wormhole.select import BITWISE, NO_FLAGS, Values
 from kdsl.backend.targets.wormhole.stage import core
 from kdsl.backend.targets.wormhole.steps import (
+    Aside,
     Counted,
     Group,
     Literal,
@@ -129,7 +130,7 @@ class Control(Values):
         if self.is_aside or all(getattr(x, "spec", isa.sfpnop).is_directive for x in block):
             self.code.block += block
             return
-        self.code.add(Branch([[Inst(syntax.aside, [], at), *block, Inst(syntax.end, [], at)], []]))
+        self.code.add(Aside([[Inst(syntax.aside, [], at), *block, Inst(syntax.end, [], at)], []]))
 
     # Conditions.
 

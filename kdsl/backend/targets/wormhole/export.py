@@ -23,7 +23,7 @@ _NOTHING_TO_ISSUE = (syntax.row, syntax.calc, directives.check, directives.fits,
 
 _TEMPLATE = """\
 // {name}, compiled by kdsl for the Wormhole B0 vector unit.
-// Call {name}_init() before {name}(), and again if another kernel has set L12-L14 since.
+// Call its init function first, and again if another kernel has set L12-L14 since.
 // Each iteration takes a row of 32 elements. Predication must be on and every flag set, as they
 // are left. The source's checks and loop bounds are not tested here.
 {notes}

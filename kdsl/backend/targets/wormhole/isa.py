@@ -32,15 +32,15 @@ VA, VB = Slot("va", (ANY,), bits=(16, 4)), Slot("vb", (ANY,), bits=(12, 4))
 VC, VD = Slot("vc", (ANY,), bits=(8, 4)), Slot("vd", (GENERAL,), WRITE, (4, 4))
 IMM12 = Slot("imm", (range(-2048, 4096),), bits=(12, 12))
 IMM16 = Slot("imm", (range(1 << 16),), bits=(8, 16))
-# Loads and stores. The RISC-V core adds the value of a `[name]` to the word as it issues it.
 LOADED = Slot("vd", (GENERAL,), WRITE, (20, 4))
+# The RISC-V core adds the value of a `[name]` to the word as it issues it.
 PLACE = (
     Slot("addrmod", (range(4),), bits=(14, 2)),
     Slot("addr", (range(1024), Address), bits=(0, 10)),
 )
 
 SIMPLE, MULTIPLIER = Timing(DOCUMENTED, unit="simple"), Timing(DOCUMENTED, 2, unit="mad")
-ROUNDER = Timing(DOCUMENTED, unit="round")
+ROUNDER, LOADER, STORER = (Timing(DOCUMENTED, unit=unit) for unit in ("round", "load", "store"))
 
 
 def _mode(*modes: int | Iterable[int], at: int = 0) -> Slot:
@@ -54,10 +54,9 @@ def _instruction(
     timing: Timing = SIMPLE,
     macro: str = "imm vc vd mod",
     name: str | None = None,
-    **traits: Any,
 ) -> Callable[[Callable[..., Any]], Instruction]:
     """`macro` orders the arguments of the vendor's TTI_ macro; one that is no slot's name is 0."""
-    traits |= {"macro": macro.split(), "declared": True}
+    traits = {"macro": macro.split(), "declared": True}
     return ISA.instruction(*slots, timing=timing, name=name, encoding=opcode << 24, traits=traits)
 
 
@@ -79,12 +78,10 @@ def _address(u: Unit, mod: int, addrmod: int, addr: int) -> int:
     return address
 
 
-_ACCESS: dict[str, Any] = {"macro": "vd mod addrmod addr"}
+_FORMAT, _ACCESS = _mode(range(16), at=16), "vd mod addrmod addr"
 
 
-@_instruction(
-    0x70, LOADED, _mode(range(16), at=16), *PLACE, timing=Timing(DOCUMENTED, unit="load"), **_ACCESS
-)
+@_instruction(0x70, LOADED, _FORMAT, *PLACE, timing=LOADER, macro=_ACCESS)
 def sfpload(u: Unit, vd: int, mod: int, addrmod: int, addr: int) -> int:
     """Load a vector from Dst."""
     lanes = EVERY if mod == dst.INT32_ALL else None
@@ -95,12 +92,7 @@ def sfpload(u: Unit, vd: int, mod: int, addrmod: int, addr: int) -> int:
 
 
 @_instruction(
-    0x72,
-    Slot("vd", (STORABLE,), bits=(20, 4)),
-    _mode(range(16), at=16),
-    *PLACE,
-    timing=Timing(DOCUMENTED, unit="store"),
-    **_ACCESS,
+    0x72, Slot("vd", (STORABLE,), bits=(20, 4)), _FORMAT, *PLACE, timing=STORER, macro=_ACCESS
 )
 def sfpstore(u: Unit, vd: int, mod: int, addrmod: int, addr: int) -> int:
     """Store a vector to Dst."""
@@ -115,7 +107,7 @@ def sfpstore(u: Unit, vd: int, mod: int, addrmod: int, addr: int) -> int:
     LOADED,
     _mode(0, 1, 2, 4, 8, 10, at=16),
     Slot("imm", (range(1 << 16), Address), bits=(0, 16)),
-    timing=Timing(DOCUMENTED, unit="load"),
+    timing=LOADER,
     macro="vd mod imm",
 )
 def sfploadi(u: Unit, vd: int, mod: int, imm: Any) -> None:

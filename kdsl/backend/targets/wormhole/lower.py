@@ -1,6 +1,5 @@
 """From the shared passes' result to the vector unit's own ops."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 from kdsl.backend.machine.header import Header
@@ -120,9 +119,7 @@ class _Ranges(Rewriter):
     def __init__(self, function: Function) -> None:
         super().__init__(Emitter())
         self.facts = Facts(function.body)
-        self.counted: Collection[Value] = {
-            op.args[0] for op in function.body.walk() if op.kind is ops.ctz
-        }
+        self.counted = {op.args[0] for op in function.body.walk() if op.kind is ops.ctz}
 
     def visit(self, op: Op) -> Values:
         if not _is_ranged(op):

@@ -4,10 +4,19 @@ The shared allocator spills a value at every use. This parks it once, over the s
 crowded, and leaves the allocator whatever is still too much.
 """
 
-from kdsl.backend.machine.code import Branch, Copy, Loop, Node
+from kdsl.backend.machine.code import Branch, Copy, Inst, Loop, Node
 from kdsl.backend.machine.operands import AnyRegister, Virtual
+from kdsl.backend.machine.table import Instruction
 from kdsl.backend.targets.wormhole import isa
-from kdsl.backend.targets.wormhole.steps import Place, Step, copied, leaves, live_before, sets_flags
+from kdsl.backend.targets.wormhole.steps import (
+    OWN_PLACES,
+    Place,
+    Step,
+    copied,
+    leaves,
+    live_before,
+    sets_flags,
+)
 
 REGISTERS = len(isa.GENERAL.registers)
 
@@ -21,9 +30,11 @@ def _general(live: set[AnyRegister]) -> set[AnyRegister]:
 def peak(nodes: list[Node], after: set[AnyRegister]) -> int:
     """The most general registers that the nodes need at once."""
     counts = [0]
-    live_before(
-        nodes, after, lambda step, live: counts.append(len(_general(live | {*step.writes()})))
-    )
+
+    def count(step: Inst | Copy, live: set[AnyRegister]) -> None:
+        counts.append(len(_general(live | {*step.writes()})))
+
+    live_before(nodes, after, count)
     return max(counts)
 
 
@@ -98,10 +109,10 @@ def _park(block: list[Node], gaps: list[tuple[Virtual, int, int]], after: set[An
         for step in steps:
             homes = {x: home for x, home in homes.items() if x not in step.writes()}
         last = steps[-1]
-        if len(steps) == 2 and isinstance(last, Step) and last.spec is isa.sfpload:
+        if len(steps) == 2 and isinstance(last, Step) and _is_access(last, isa.sfpload):
             end = max((end for x, _, end in gaps if x is last.args[0]), default=place)
             # An export's result may take the place of an input.
-            if not any(map(_stores, block[place:end])):
+            if last.args[-1].stream < OWN_PLACES and not any(map(_stores, block[place:end])):
                 homes[last.args[0]] = last
         for x in (x for x, start, _ in gaps if start == place and x not in homes):
             homes[x] = slot = Virtual(isa.SPILLS)
@@ -109,8 +120,9 @@ def _park(block: list[Node], gaps: list[tuple[Virtual, int, int]], after: set[An
     block[:] = code
 
 
+def _is_access(step: Inst | Copy, spec: Instruction) -> bool:
+    return isinstance(step, Step) and step.spec is spec and isinstance(step.args[-1], Place)
+
+
 def _stores(node: Node) -> bool:
-    return any(
-        isinstance(step, Step) and step.spec is isa.sfpstore and isinstance(step.args[-1], Place)
-        for step in leaves(node)
-    )
+    return any(_is_access(step, isa.sfpstore) for step in leaves(node))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from contextlib import AbstractContextManager
 from typing import Any
 
 from kdsl.backend.machine.code import Node
@@ -62,6 +64,8 @@ class Values(Selector):
         super().__init__(function, header)
         self.row_counters: set[str] = set()
         self.symbols: list[str] = []  # that the core defines, in order
+        self.taken = {"t", *syntax.CALCULATIONS}
+        self.copies: Counter[str] = Counter()
         self.ordered: dict[frozenset[Value], tuple[list[Node], Virtual, Virtual]] = {}
         self.streams: dict[tuple[Any, ...], int] = {}  # numbered; Dst holds a batch of each
 
@@ -86,14 +90,19 @@ class Values(Selector):
         else:
             self.code.copy(dst, source)
 
+    def together(self) -> AbstractContextManager[None]:
+        self.code.add(group := Group.of([]))
+        return self.code.inside(group.blocks[0])
+
     def symbol(self, hint: str) -> str:
         """A new name for a value of the core's."""
-        stem = self.header.fresh(hint)
-        names = (stem if n < 0 else f"{stem}{n}" for n in range(-(hint != "t"), 1 << 30))
-        self.symbols.append(
-            next(x for x in names if x not in self.symbols and x not in self.header)
-        )
-        return self.symbols[-1]
+        name = stem = self.header.fresh(hint)
+        while name in self.taken or name in self.header:
+            self.copies[stem] += 1
+            name = f"{stem}{self.copies[stem]}"
+        self.taken.add(name)
+        self.symbols.append(name)
+        return name
 
     def source(self, x: Value) -> Any:
         """A register or a literal that holds the value."""
@@ -190,7 +199,8 @@ class Values(Selector):
                 fields = (y, 0, mod) if number is None else (0, number & 31, mod | 8)
                 return self.make(isa.sfpstochrnd, x, *fields)
             case sfpu.lut3 | sfpu.lut6:
-                return self.lookup(op, x, y, *rest)
+                with self.together():  # its operands go in fixed registers, one row at a time
+                    return self.lookup(op, x, y, *rest)
         assert kind is along_row, f"{op} was not lowered"
         return self.make(isa.sfpshft2, x, 0, 3)
 
@@ -256,8 +266,7 @@ class Values(Selector):
 
     def on_load(self, op: Op) -> None:
         moved, access = self.transfer(op)
-        self.code.add(group := Group.of([]))
-        with self.code.inside(group.blocks[0]):
+        with self.together():
             self.code.emit(syntax.unpack, *moved)
             self.operands[op.result] = self.make(isa.sfpload, *access)
 
@@ -265,8 +274,7 @@ class Values(Selector):
         (moved, access), x = self.transfer(op), self.source(op.args[2])
         if op.args[2].type.bits == 32:
             access[0] = dst.INT32  # the same bits as FP32, which the simulator would flush
-        self.code.add(group := Group.of([]))
-        with self.code.inside(group.blocks[0]):
+        with self.together():
             self.put(isa.sfpstore, x, *access)
             self.code.emit(syntax.pack, *moved)
 

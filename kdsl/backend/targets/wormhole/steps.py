@@ -15,6 +15,8 @@ from kdsl.backend.machine.operands import AnyRegister, Register, Virtual
 from kdsl.backend.machine.table import ASSUMED, WRITE, Instruction, Slot, Timing
 from kdsl.backend.targets.wormhole import isa
 
+OWN_PLACES = 15  # streams sure of their own part of Dst, however many others and spills there are
+
 # Stands for a write that the finished lanes of a loop never make, of values they will not need.
 forget = Instruction(
     ".forget", (Slot("register", (isa.GENERAL,), WRITE),), Timing(ASSUMED, 0, 0), volatile=True
@@ -58,13 +60,8 @@ class Step(Inst):
         return [x for x in operands if isinstance(x, Register | Virtual)] + list(self.implied)
 
     def writes(self) -> list[AnyRegister]:
-        count = (
-            2
-            if self.spec is isa.sfpswap
-            else WRITE in self.spec.slots[0].access
-            if self.args
-            else 0
-        )
+        delivers = bool(self.args) and WRITE in self.spec.slots[0].access
+        count = 2 if self.spec is isa.sfpswap else delivers
         named = [x for x in self.args[:count] if isinstance(x, Register | Virtual)]
         return named + list(self.clobbers)
 
@@ -83,6 +80,10 @@ class Group(Branch):
     @staticmethod
     def of(nodes: list[Node]) -> Group:
         return Group([nodes])
+
+
+class Aside(Branch):
+    """Its first block runs on a copy of the unit, so the code after it follows the empty second."""
 
 
 @dataclass(eq=False)
@@ -118,7 +119,8 @@ def live_before(
     for node in reversed(nodes):
         if isinstance(node, Loop):
             live |= live_before(node.body, set())
-            live_before(node.body, live, visit) if visit else None
+            if visit:
+                live_before(node.body, live, visit)
         elif isinstance(node, Branch):
             live = set().union(*(live_before(arm, live, visit) for arm in node.blocks))
         elif isinstance(node, Inst | Copy):
@@ -140,23 +142,21 @@ def copied(nodes: Sequence[Node], change: Callable[[Any], Any] = lambda x: x) ->
         elif isinstance(node, Copy):
             result.append(Copy(change(node.dst), change(node.src), node.at))
         elif isinstance(node, Loop):
-            result.append(
-                replace(node, head=copied(node.head, change), body=copied(node.body, change))
-            )
+            head, body = (copied(block, change) for block in node.blocks)
+            result.append(replace(node, head=head, body=body))
         elif isinstance(node, Branch):
             result.append(replace(node, blocks=[copied(arm, change) for arm in node.blocks]))
     return result
 
 
-def blocks(nodes: list[Node]) -> Iterator[tuple[list[Node], Counted | None]]:
+def blocks(
+    nodes: list[Node], owner: Counted | None = None
+) -> Iterator[tuple[list[Node], Counted | None]]:
     """Every list of nodes, inner ones first, with the loop whose body it is."""
-
-    def walk(block: list[Node], owner: Counted | None) -> Iterator[tuple[list[Node], Any]]:
-        for node in block:
-            for inner in getattr(node, "blocks", ()):
-                yield from walk(
-                    inner, node if isinstance(node, Counted) and inner is node.body else None
-                )
-        yield block, owner
-
-    return walk(nodes, None)
+    for node in nodes:
+        if isinstance(node, Counted):
+            yield from blocks(node.body, node)
+        elif isinstance(node, Branch):
+            for arm in node.blocks:
+                yield from blocks(arm)
+    yield nodes, owner

@@ -25,7 +25,7 @@ CALCULATIONS = {
     for name, kind in KINDS.items()
     if kind.evaluate and kind.lanewise and kind.effect <= Effect.PARTIAL and kind is not ops.lookup
 }
-ROW = "row"  # the symbol for twice the number of rows that this batch has finished
+ROW = "dst.row"  # the symbol for twice the number of rows that this batch has finished
 
 _NUMBER = (range(-(2**63), 2**63), str)
 _TRANSFER = Slot("addr", (range(1024), Address)), Slot("array", (str,)), Slot("offset", _NUMBER)
