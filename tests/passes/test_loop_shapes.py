@@ -133,6 +133,15 @@ def counting_while(a, out):
     return i
 
 
+@case("ff", "while i", threaded=True)
+def counting_down_by_three(a, out):
+    i = len(a) - 1
+    while i >= 0:
+        out[i] = -a[i]
+        i -= 3
+    return i
+
+
 @case("fxff")
 def store_then_gather(table, index, first, second):
     for i in range(len(index)):

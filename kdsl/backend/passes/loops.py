@@ -37,12 +37,12 @@ def _steps(loop: Op) -> dict[Value, Value]:
 
 
 def _counting_test(loop: Op) -> tuple[Value, Value, int] | None:
-    """For `while i < n: ...; i += step` and its mirror image: `(i, n, step)`."""
+    """For `while i < n: ...; i += step` and its like: `(i, n, step)`."""
     test = loop.regions[0]
     (condition,) = test.results
     if (
         loop.attrs
-        or condition.kind is not ops.lt
+        or condition.kind not in (ops.lt, ops.le)
         or any(op.effect > Effect.PURE for op in test.ops)
     ):
         return None
@@ -50,7 +50,7 @@ def _counting_test(loop: Op) -> tuple[Value, Value, int] | None:
         step = following.args[1]
         if param.type is INT and following.kind is ops.add and isinstance(step, Const):
             own, limit = condition.args if step.number > 0 else condition.args[::-1]
-            if own is param and abs(step.number) == 1 and limit not in defined_in(loop):
+            if own is param and step.number and limit not in defined_in(loop):
                 return param, limit, step.number
     return None
 
@@ -110,7 +110,12 @@ class _Normaliser(HotRewriter):
         initial = self.new(op.args)
         start = initial[test.params.index(param)]
         low, high = (start, self[limit]) if step > 0 else (self[limit], start)
-        trips = b(ops.sub, b(ops.max_, high, low), low)
+        gap = b(ops.sub, b(ops.max_, high, low), low)
+        if test.results[0].kind is ops.le:
+            runs = b.convert(b(ops.le, low, high), INT)
+            trips = b(ops.add, b(ops.floordiv, gap, abs(step)), runs)
+        else:
+            trips = b.ceil_div(gap, abs(step))
 
         def trip(_: Value, *values: Value) -> Values:
             self.inline(test, values)
