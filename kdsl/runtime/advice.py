@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from kdsl.runtime.run import Record, flatten
 from kdsl.runtime.snapshot import snapshot
 from kdsl.runtime.specialise import Specialisation, compiling
 
-MOST_TRIED = 12
+MOST_TRIED = 12  # splits, and as many of the target's own alternatives
 # An alternative costs a compilation and a run, so a long listing or run gets fewer of them.
 # Compiling a line of listing takes about as long as executing this many cycles.
 _LINE_COST, _BUDGET = 30, 400_000
@@ -28,24 +28,24 @@ class Advice:
     cycles_saved: int
 
 
-def allowance(record: Record) -> int:
-    """How many splits are tried, and how many of the target's own alternatives."""
-    cost = _LINE_COST * record.compiled.listing.count("\n") + record.execution.cycles
-    return max(2, min(MOST_TRIED, _BUDGET // (cost + 1)))
+class Search(NamedTuple):
+    advice: list[Advice]
+    is_cut_short: bool = False
 
 
-def find(record: Record) -> list[Advice]:
+def search(record: Record) -> Search:
     origin = record.origin
     # A saving is only worth stating where the same run always takes the same cycles.
     if not origin or not record.execution.lines or record.after is None:
-        return []
-    own = record.compiled.target.alternatives(origin.traced.function, record.execution)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the kernel's own compilation gave them already
-        count = allowance(record)
-        alternatives = chain(islice(_splits(record, origin), count), islice(own, count))
-        tried = [_try(record, origin, alternative) for alternative in alternatives]
-    return sorted(filter(None, tried), key=lambda advice: -advice.cycles_saved)
+        return Search([])
+    cost = _LINE_COST * record.compiled.listing.count("\n") + record.execution.cycles
+    allowed = max(2, min(MOST_TRIED, _BUDGET // (cost + 1)))
+    own = iter(record.compiled.target.alternatives(origin.traced.function, record.execution))
+    offers = _splits(record, origin), own
+    with warnings.catch_warnings(action="ignore"):  # the kernel's own compilation gave them
+        tried = [_try(record, origin, each) for offer in offers for each in islice(offer, allowed)]
+        is_cut_short = any(next(offer, None) for offer in offers)
+    return Search(sorted(filter(None, tried), key=lambda x: -x.cycles_saved), is_cut_short)
 
 
 def _splits(record: Record, origin: Specialisation) -> Iterator[Alternative]:

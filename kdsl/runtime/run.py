@@ -16,7 +16,7 @@ from kdsl.runtime.snapshot import snapshot
 from kdsl.runtime.specialise import Specialisation
 
 if TYPE_CHECKING:
-    from kdsl.runtime.advice import Advice
+    from kdsl.runtime.advice import Advice, Search
     from kdsl.runtime.report.view import View
     from kdsl.runtime.rounding import Rounding
 
@@ -53,10 +53,14 @@ class Run:
         """How far the outputs are from the kernel's formula in real arithmetic."""
         return load("kdsl.runtime.rounding").measure(self._record)
 
-    @cached_property
+    @property
     def advice(self) -> list[Advice]:
         """Changes that were tried on the same inputs and saved cycles, the best first."""
-        return load("kdsl.runtime.advice").find(self._record)
+        return self._search.advice
+
+    @cached_property
+    def _search(self) -> Search:
+        return load("kdsl.runtime.advice").search(self._record)
 
     @cached_property
     def _view(self) -> View:

@@ -9,7 +9,7 @@ from oracle import line_of, nearest
 
 import kdsl
 from kdsl.ir import maths
-from kdsl.runtime import rounding, snapshot
+from kdsl.runtime import advice, rounding, snapshot
 
 
 @kdsl.kernel
@@ -76,6 +76,18 @@ def test_error_passes_through_stores_overlaps_and_returned_arrays(rng):
     assert_measures(outputs["dst"], memory[1:], want[1:])
     assert_measures(outputs["return[1]"], run.value[1], want[7::-1])
     assert_measures(outputs["return[2]"], run.value[2], want[3])
+
+
+def test_memory_that_was_never_written_is_no_error():
+    @kdsl.kernel
+    def first_only(a):
+        out = np.empty_like(a)
+        out[0] = a[0] / 3
+        return out
+
+    run = first_only.run(np.ones(5, np.float32))
+    run._record.after[-1][1:] = 1e9  # whatever the allocator left there
+    assert (run.rounding.outputs["return"].exact, run.rounding.notes) == (5, [])
 
 
 def test_constants_and_arguments_count_as_rounded(rng):
@@ -228,6 +240,19 @@ def test_advice_to_split_is_measured_and_says_that_bits_change(rng):
     assert best.cycles_saved == run.cycles - other.cycles
     assert f"changes the bits of {(fused != split).sum()} values" in best.text
     assert multiply_add.run(*args).advice == []
+
+
+def test_advice_says_when_it_tried_only_some_alternatives(monkeypatch):
+    @kdsl.elementwise
+    def horner(x):
+        y = x * x + x
+        y = y * x + x
+        return y * x + x
+
+    x = np.ones(16, np.float16)
+    assert "only some" not in str(horner.run(x, target="pe"))
+    monkeypatch.setattr(advice, "_BUDGET", 0)
+    assert "only some" in str(horner.run(x, target="pe"))
 
 
 def test_print_shows_source_costs_rounding_and_advice():

@@ -84,7 +84,7 @@ def timeline(spans: Sequence[Span], instructions: Sequence[str]) -> str:
         box = left + span.start * scale, row_height * rows[span.unit] + 3, _gapped(length), 16
         code = "".join(instructions[span.listing_line - 1 : span.listing_line]).strip()
         tip = f"cycle {span.start:,}, for {span.cycles:,}: {code}"
-        parts.append(_rect(box, "stall" if "stall" in span.unit else "busy", tip, span.source_line))
+        parts.append(_rect(box, "busy", tip, span.source_line))
     return _svg(width, bottom + 20, "timeline of the machine's units, in cycles", parts)
 
 

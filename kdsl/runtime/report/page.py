@@ -8,7 +8,7 @@ from importlib import resources
 from typing import TYPE_CHECKING
 
 from kdsl.runtime.report import charts
-from kdsl.runtime.report.view import View, causes, count, verdict
+from kdsl.runtime.report.view import View, causes, count
 
 if TYPE_CHECKING:
     from kdsl.runtime.accuracy import Accuracy
@@ -185,5 +185,5 @@ def _stalls(view: View) -> str:
 
 
 def _loops(view: View) -> str:
-    rows = [(loop.line, (loop.line, verdict(loop))) for loop in view.compiled.loops]
+    rows = [(line, (line, verdict)) for line, verdict in view.verdicts]
     return _section("Loops", _table(("line", "verdict"), rows))

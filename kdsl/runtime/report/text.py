@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from kdsl.runtime.report.view import View, causes, count, verdict
+from kdsl.runtime.report.view import View, causes, count
 
 WIDTH = 100
 
@@ -12,7 +12,7 @@ def of_run(view: View) -> str:
     """The source with its costs, then the loops, the rounding and the advice."""
     run = view.run
     sections = {
-        "Loops": [f"line {loop.line}: {verdict(loop)}" for loop in view.compiled.loops],
+        "Loops": [f"line {line}: {verdict}" for line, verdict in view.verdicts],
         "Rounding": list(_rounding(view)) if view.has_floats else [],
         "Advice": [
             f"line {advice.line}, saves {count(advice.cycles_saved, 'cycle')}: {advice.text}"

@@ -12,7 +12,7 @@ from kdsl.backend.machine.tokens import LISTING
 from kdsl.backend.target import Line, Loop, Target
 from kdsl.frontend.source import source_of
 from kdsl.ir.types import Type, named
-from kdsl.runtime import advice, rounding
+from kdsl.runtime import rounding
 from kdsl.runtime.rounding import Output, Rounding
 from kdsl.runtime.run import Run
 
@@ -41,18 +41,21 @@ class View:
 
     @property
     def notes(self) -> list[str]:
-        notes = list(self.record.execution.notes)
-        if self.run.lines and self.record.origin:
-            if (tried := advice.allowance(self.record)) < advice.MOST_TRIED:
-                notes.append(f"The run is long, so advice tried at most {2 * tried} alternatives.")
-        return notes
+        cut = ["The run is long, so advice tried only some of the alternatives."]
+        return self.record.execution.notes + cut * self.run._search.is_cut_short
+
+    @property
+    def verdicts(self) -> list[tuple[int, str]]:
+        """By line. The loops of one array statement often share a verdict."""
+        found = dict.fromkeys((loop.line, _verdict(loop)) for loop in self.compiled.loops)
+        return sorted(found, key=lambda pair: pair[0])
 
     def per_element(self, cycles: int) -> str:
         """Cycles for each element of the largest array."""
         if not self.record.elements or not cycles:
             return ""
         share = cycles / self.record.elements
-        return f"{share:.2f}" if 0.1 <= share < 1000 else f"{share:.{3 if share < 1 else 0}f}"
+        return f"{share:.2f}" if share >= 0.1 else f"{share:.2g}"
 
     @cached_property
     def source(self) -> list[SourceLine]:
@@ -124,7 +127,7 @@ def spelt(target: Target) -> str:
     return f"{target.name} ({', '.join(changed)})" if changed else target.name
 
 
-def verdict(loop: Loop) -> str:
+def _verdict(loop: Loop) -> str:
     how = f"vectorised, {loop.lanes} lanes" if loop.vectorised else "scalar"
     return how + ", threaded" * loop.threaded + (f": {loop.reason}" if loop.reason else "")
 

@@ -62,7 +62,8 @@ def measure(record: Record, steps: int = STEPS) -> Rounding:
         note = f"not measured: a run keeps no copy of arrays that span over {BYTES_KEPT >> 20} MiB"
         return Rounding(fused, notes=[note])
     replay = _Replay(function, record, steps)
-    outputs = dict(replay.outputs(record.after))
+    count = len(record.before)
+    outputs = dict([*replay.written(record.after[:count]), *replay.returned(record.after[count:])])
     for intrinsic, definition in replay.interpreter.definitions.items():
         if any(op.kind is ops.fma for op in definition.walk()):
             fused = sorted({*fused, intrinsic.at.outermost.line})
@@ -89,31 +90,38 @@ class _Replay:
         except Faulted as fault:
             self.stopped_by = fault
 
-    def outputs(self, after: Sequence[Any]) -> Iterator[tuple[str, Output]]:
-        interface, interpreter = self.function.interface, self.interpreter
-        parameters = interface.parameters
+    def written(self, leaves: Sequence[Any]) -> Iterator[tuple[str, Output]]:
+        """The parameters that were stored to, against the run's `leaves`."""
+        parameters, values = self.function.interface.parameters, self.function.body.params
         results = [p for p in parameters if p.role == "output"]
-        names = dict(zip(results, _result_names(len(results)), strict=True))
-        for parameter, value, leaf in zip(
-            parameters, self.function.body.params, after, strict=False
-        ):
-            memory = interpreter.values[value]
-            if parameter in names or (isinstance(memory, Memory) and memory in interpreter.written):
-                offsets = np.fromiter(interpreter.written[memory], np.int64)
+        names = {p: "return" + f"[{i}]" * (len(results) > 1) for i, p in enumerate(results)}
+        for parameter, value, leaf in zip(parameters, values, leaves, strict=True):
+            memory, written = self.interpreter.values[value], self.interpreter.written
+            if parameter in names or (isinstance(memory, Memory) and memory in written):
+                offsets = np.fromiter(written[memory], np.int64)
                 exact = self._exact(memory[offsets], memory.address + offsets * memory.unit)
                 actual = Memory(leaf, value.type.packed)[offsets]
                 name = names.get(parameter, parameter.name)
                 yield from self._compare(name, actual, memory[offsets], exact, leaf.size)
-        if self.results is not None and not interface.elementwise:
-            rounded = flatten(interface.result(map(interpreter.plain, self.results)))
-            reals_of = _scalar_reals(interface.returns, iter(self.results))
-            rows = zip(rounded.items(), reals_of, after[len(parameters) :], strict=True)
-            for (name, mine), real, theirs in rows:
-                flat = np.ravel(mine)
-                is_array = isinstance(mine, np.ndarray)
-                exact = self._exact(flat, _addresses(mine)) if is_array else [real]
-                if flat.size == np.size(theirs) and flat.dtype != object:
-                    yield from self._compare(name, np.ravel(theirs), flat, exact, flat.size)
+
+    def returned(self, values: Sequence[Any]) -> Iterator[tuple[str, Output]]:
+        """The result's arrays and numbers, against the run's `values`."""
+        interface, interpreter = self.function.interface, self.interpreter
+        if self.results is None or interface.elementwise:
+            return
+        stores = [m.address + i * m.unit for m, each in interpreter.written.items() for i in each]
+        rounded = flatten(interface.result(map(interpreter.plain, self.results)))
+        scalar_reals = _scalar_reals(interface.returns, iter(self.results))
+        for (name, mine), real, theirs in zip(rounded.items(), scalar_reals, values, strict=True):
+            flat, actual, exact = np.ravel(mine), np.ravel(theirs), [real]
+            if (size := flat.size) != actual.size or flat.dtype == object:
+                continue
+            if isinstance(mine, np.ndarray):
+                addresses = _addresses(mine)
+                kept = np.isin(addresses, stores)
+                flat, actual = flat[kept], actual[kept]
+                exact = self._exact(flat, addresses[kept])
+            yield from self._compare(name, actual, flat, exact, size)
 
     def _exact(self, rounded: np.ndarray, addresses: np.ndarray) -> list[Any]:
         return list(map(self.interpreter.exact_at, addresses.tolist(), rounded))
@@ -158,10 +166,6 @@ class _Replay:
             )
         for line, name in sorted(self.interpreter.opaque):
             yield f"line {line}: {name} has no real meaning, so its result is taken as exact"
-
-
-def _result_names(count: int) -> list[str]:
-    return ["return"] if count == 1 else [f"return[{i}]" for i in range(count)]
 
 
 def _scalar_reals(returns: Any, raw: Iterator[Any]) -> Iterator[Any]:
