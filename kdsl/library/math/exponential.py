@@ -11,6 +11,7 @@ from kdsl.library.math.common import (
     constant,
     horner,
     implements,
+    in_pairs,
     nearest_multiple,
     polynomial,
     scale,
@@ -48,7 +49,7 @@ def exp_plus(x: Number, addend: float, rate: float = 1.0) -> Number:
     else:
         r = fma(n, -ln2_tail / rate, fma(n, -ln2 / rate, x))
     series = tuple(c * rate ** (k + 1) for k, c in enumerate((1.0, *constant(EXP, x))))
-    return fma(power * r, horner(r, series), power + addend)
+    return fma(power * r, in_pairs(r, series), power + addend)
 
 
 def _reduce_finely(x: Number, x_tail: Number = None) -> tuple[Number, Number, Number]:

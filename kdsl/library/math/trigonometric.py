@@ -64,7 +64,7 @@ def _reduce_finely(x: Number) -> Reduced:
 
 def _sine(quadrant: Number, r: Number, tail: Number) -> Number:
     rounded = r + tail
-    square = fma(r, r, (r + rounded) * tail)
+    square = fma(r, r, fma(r, 2, tail) * tail)
     negated = horner(square, tuple(-c for c in constant(SIN, r)))
     sine = r - fma(rounded * square, negated, -tail)  # subtracting keeps the sign of a zero
     cosine = horner(square, (1.0, -0.5, *constant(COS, r)))
