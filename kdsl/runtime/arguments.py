@@ -53,7 +53,8 @@ class Parameters:
         for name, annotation in self.function.__annotations__.items():
             with contextlib.suppress(Exception):
                 quoted = isinstance(annotation, str)
-                found[name] = eval(annotation, self.function.__globals__) if quoted else annotation
+                value = eval(annotation, self.function.__globals__) if quoted else annotation
+                found[name] = _unaliased(value)
         return found
 
     def bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
@@ -75,6 +76,14 @@ class Parameters:
             raise TypeError(f"{self.function.__name__}({names}): {error}") from None
         bound.apply_defaults()
         return bound.arguments
+
+
+def _unaliased(annotation: Any) -> Any:
+    """What an alias from a `type` statement stands for. `NDArray` is one in newer NumPy."""
+    while hasattr(alias := typing.get_origin(annotation) or annotation, "__value__"):
+        given = typing.get_args(annotation)
+        annotation = alias.__value__[given] if given else alias.__value__
+    return annotation
 
 
 def accept(name: str, value: Any, elementwise: bool) -> Any:
