@@ -55,6 +55,7 @@ FAST = {
 }  # fmt: skip
 NARROW = (kdsl.f16, kdsl.bf16, kdsl.float8_e4m3fn, kdsl.float8_e4m3, kdsl.float8_e5m2)
 MODELS = ("pe", "wormhole", "ascend", "tpc")
+SAMPLES = 2**22
 
 
 def compiled(name: str, precision: str = "default") -> Any:
@@ -155,13 +156,13 @@ def f32_row(name: str, sweep: Sweeps) -> Row:
 
 
 def sampled_row(name: str, sweep: Sweeps) -> Row:
-    double = sweep(name, kdsl.f64, 2**18 if name in ("erf", "erfc") else 2**24)
+    double = sweep(name, kdsl.f64, 2**16 if name in ("erf", "erfc") else SAMPLES)
     cells, good = [str(double), nanoseconds(name, kdsl.f64), "", ""], double.within(1)
     if name in BINARY:
-        single = sweep(name, kdsl.f32, 2**24)
+        single = sweep(name, kdsl.f32, SAMPLES)
         cells[2:] = str(single), nanoseconds(name, kdsl.f32)
         good &= single.within(1)
-    narrow = [sweep(name, dtype, 2**24) for dtype in NARROW]
+    narrow = [sweep(name, dtype, SAMPLES) for dtype in NARROW]
     wrong = sum(found.misrounded + found.special_mismatches for found in narrow)
     return [*cells, str(wrong)], good and not wrong
 

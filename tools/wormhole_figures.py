@@ -40,7 +40,9 @@ REFERENCES = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": np.vectorize(math.erf),
 }
-FUNCTIONS = "exp2 exp log tanh log2 log10 log1p expm1 sigmoid sqrt rsqrt sin cos tan erf atan".split()
+FUNCTIONS = (
+    "exp2 exp log tanh log2 log10 log1p expm1 sigmoid sqrt rsqrt sin cos tan erf atan".split()
+)
 # Nearer to zero, the result is 1 or x rounded; a logarithm's error is largest beside 1.
 SWEEPS = {
     "exp2": (maths.exp2, [(-126, -(2.0**-12)), (2.0**-12, 128)]),

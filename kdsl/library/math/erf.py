@@ -4,10 +4,10 @@ from math import sqrt
 
 from kdsl.ir import maths
 from kdsl.ir.ops import fma, select
-from kdsl.library.layout import layout, with_sign_of
-from kdsl.library.math.coefficients import ERF, ERF_TAIL, ERFC
-from kdsl.library.math.common import implements, polynomial, scale
-from kdsl.library.math.exponential import exp_pair, exp_plus
+from kdsl.library.layout import layout, power_of_two, with_sign_of
+from kdsl.library.math.coefficients import ERF, ERF_TAIL, ERFC, EXP
+from kdsl.library.math.common import constant, implements, in_pairs, polynomial, scale
+from kdsl.library.math.exponential import exp_pair, reduce
 from kdsl.library.pairs import exact_product, exact_sum, ordered_sum, product, quotient
 from kdsl.library.registry import Number
 
@@ -17,7 +17,9 @@ def erf(x: Number) -> Number:
     size = min(abs(x), 4.0 if layout(x).bits == 32 else 6.0)  # where it has rounded to 1
     lifted = 16 * size  # lest a machine flush the product of a tiny x
     near = fma(lifted, polynomial(size * size, ERF), lifted) * (1 / 16)
-    far = -exp_plus(fma(-size, size, polynomial(size - 1, ERF_TAIL)), -1.0)
+    n, _, r = reduce(fma(-size, size, polynomial(size - 1, ERF_TAIL)))
+    power = power_of_two(n)
+    far = fma(-power * r, in_pairs(r, (1.0, *constant(EXP, x))), 1 - power)
     return with_sign_of(select(size < 0.91, near, far), x)
 
 

@@ -36,20 +36,22 @@ def exp_reduced(r: Number, table: Table = EXP) -> Number:
     return horner(r, (1.0, 1.0, *constant(table, r)))
 
 
-def exp_plus(x: Number, addend: float, rate: float = 1.0) -> Number:
-    """exp(rate * x) + addend, without rounding the exponential first. The rate is a power of two.
+def exp_factors(x: Number, rate: float, extra: int = 0) -> tuple[Number, Number, Number]:
+    """w, r and q, where exp(rate * x) = (1 + r q) 2**extra / w. The rate is a power of two.
 
-    Its relative error grows slowly with |x|, so it suits results that level off.
+    The caller adds something to r q before it is rounded. The relative error grows slowly with
+    |x|, so this suits results that level off.
     """
     form, (ln2, ln2_tail) = layout(x), constant(LN2, x)
-    shifted = fma(x, rate * constant(LOG2_E, x)[0], form.shifter + form.bias)
-    n, power = shifted - (form.shifter + form.bias), from_bits(bits_of(shifted) << form.fraction, x)
+    shifter = form.shifter + form.bias + extra
+    shifted = fma(x, -rate * constant(LOG2_E, x)[0], shifter)
+    minus_n = shifted - shifter
     if form.bits == 32:  # where log(2) happens to round well
-        r = fma(n, -(ln2 + ln2_tail) / rate, x)
+        r = fma(minus_n, (ln2 + ln2_tail) / rate, x)
     else:
-        r = fma(n, -ln2_tail / rate, fma(n, -ln2 / rate, x))
+        r = fma(minus_n, ln2_tail / rate, fma(minus_n, ln2 / rate, x))
     series = tuple(c * rate ** (k + 1) for k, c in enumerate((1.0, *constant(EXP, x))))
-    return fma(power * r, in_pairs(r, series), power + addend)
+    return from_bits(bits_of(shifted) << form.fraction, x), r, in_pairs(r, series)
 
 
 def _reduce_finely(x: Number, x_tail: Number = None) -> tuple[Number, Number, Number]:
@@ -127,7 +129,8 @@ def sinh_or_cosh(x: Number, op: OpKind) -> Number:
 def tanh(x: Number) -> Number:
     size, square = abs(x), x * x
     near = fma(size * square, polynomial(square, TANH), size)
-    far = 1 - 2 / exp_plus(min(size, layout(x).fraction / 2), 1.0, rate=2.0)
+    w, r, q = exp_factors(min(size, layout(x).fraction / 2), rate=2.0, extra=1)
+    far = 1 - w / fma(r, q, fma(w, 0.5, 1))  # 1 - 2 / (exp(2x) + 1)
     return with_sign_of(select(size < 1, near, far), x)
 
 

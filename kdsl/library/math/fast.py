@@ -16,7 +16,7 @@ from kdsl.library.math.common import (
     polynomial,
     specialises,
 )
-from kdsl.library.math.exponential import exp_plus, exp_reduced, reduce
+from kdsl.library.math.exponential import exp_factors, exp_reduced, reduce
 from kdsl.library.math.logarithm import log_split, split
 from kdsl.library.registry import Number
 
@@ -61,8 +61,8 @@ def cos(x: Number) -> Number:
 
 
 def tanh(x: Number) -> Number:
-    less_one = exp_plus(min(abs(x), 10), -1.0, rate=2.0)
-    return with_sign_of(less_one / (less_one + 2), x)
+    w, r, q = exp_factors(min(abs(x), 10), rate=2.0)
+    return with_sign_of(fma(r, q, 1 - w) / fma(r, q, 1 + w), x)
 
 
 def sigmoid(x: Number) -> Number:
