@@ -16,12 +16,12 @@ from kdsl.frontend.context import call
 from kdsl.frontend.values import constant, is_static, wrap
 from kdsl.ir.lazy import load
 from kdsl.ir.opkind import require
-from kdsl.ir.types import F32, INT
+from kdsl.ir.types import F32, INT, Type
 from kdsl.library import simd_calls as calls
 from kdsl.library.lanes import BYTES, choose, register
-from kdsl.library.lanes_calls import intrinsic, operand
+from kdsl.library.lanes_calls import intrinsic, operand, viewed
 from kdsl.library.simd_calls import BYTE, ZEROING, SimdPair, issued, merged
-from kdsl.library.simd_convert import FP4, held_as, ratio
+from kdsl.library.simd_convert import FP4, PACKED, held_as, ratio
 from kdsl.library.simd_memory import BLOCK
 
 __all__ = ["SimdPair"]
@@ -58,9 +58,10 @@ def _family(
 
 
 def _pattern(name: str) -> Callable[..., Any]:
-    return lambda elem_width, dist="PAT_ALL": issued(
-        name, {}, calls.mask_type(elem_width), dist=dist
-    )
+    def pattern(elem_width: int, dist: str = "PAT_ALL") -> Any:
+        return issued(name, {}, calls.mask_type(elem_width), dist=dist)
+
+    return pattern
 
 
 def _mask_logic(name: str) -> Callable[..., Any]:
@@ -72,9 +73,10 @@ def _mask_half(name: str) -> Callable[..., Any]:
 
 
 def _mask_pair(name: str) -> Callable[..., Any]:
-    return lambda src0, src1, width=32: issued(
-        name, {"src0": src0, "src1": src1}, calls.mask_type(width)
-    )
+    def mask_pair(src0: Any, src1: Any, width: int = 32) -> Any:
+        return issued(name, {"src0": src0, "src1": src1}, calls.mask_type(width))
+
+    return mask_pair
 
 
 pset, pge = _family("pset pge", _pattern)
@@ -123,7 +125,7 @@ def reinterpret(value: Any, dtype: Any) -> Any:
     value, dtype = (dtype, value) if is_static(value) else (value, dtype)
     format, t = calls.format_of(dtype), calls.register_type(value, "the value")
     require(not t.is_bool and format != "bool", "cannot change a mask to a vector, or back")
-    return calls.tagged(calls.viewed(calls.untagged(value), held_as(format)), format)
+    return calls.tagged(viewed(calls.untagged(value), held_as(format)), format)
 
 
 # Memory
@@ -153,9 +155,8 @@ def vld(addr: Any, dist: str = "NORM", *, post_inc: Any = None) -> Any:
 def vld2(addr: Any, dist: str = "DINTLV_B16", off: Any = None) -> Any:
     """The even and the odd elements of 512 bytes, from `off` elements on."""
     at = calls.pointer(addr)
-    return issued(
-        "vld2", {"addr": at if off is None else at.moved(off, at.element.bits)}, dist=dist
-    )
+    at = at if off is None else at.moved(off, at.element.bits)
+    return issued("vld2", {"addr": at}, dist=dist)
 
 
 @_addressing("addr")
@@ -214,9 +215,10 @@ def _unary(name: str) -> Callable[..., Any]:
 
 
 def _binary(name: str) -> Callable[..., Any]:
-    return lambda src0, src1, mask=None, mode=ZEROING: _masked(
-        name, mask, mode, src0=src0, src1=src1
-    )
+    def binary(src0: Any, src1: Any, mask: Any = None, mode: str = ZEROING) -> Any:
+        return _masked(name, mask, mode, src0=src0, src1=src1)
+
+    return binary
 
 
 def _zeroing(name: str) -> Callable[..., Any]:
@@ -224,9 +226,10 @@ def _zeroing(name: str) -> Callable[..., Any]:
 
 
 def _with_scalar(name: str) -> Callable[..., Any]:
-    return lambda src, scalar, mask=None, mode=ZEROING: _masked(
-        name, mask, mode, src=src, scalar=scalar
-    )
+    def with_scalar(src: Any, scalar: Any, mask: Any = None, mode: str = ZEROING) -> Any:
+        return _masked(name, mask, mode, src=src, scalar=scalar)
+
+    return with_scalar
 
 
 def _special(name: str) -> Callable[..., Any]:
@@ -254,9 +257,10 @@ def _accumulating(name: str) -> Callable[..., Any]:
 
 
 def _histogram(name: str) -> Callable[..., Any]:
-    return lambda dst, src, mask=None, bin=0: issued(
-        name, {"dst": dst, "src": src, "mask": mask}, bin=bin
-    )
+    def histogram(dst: Any, src: Any, mask: Any = None, bin: int = 0) -> Any:
+        return issued(name, {"dst": dst, "src": src, "mask": mask}, bin=bin)
+
+    return histogram
 
 
 vabs, vneg, vrelu, vnot = _family("vabs vneg vrelu vnot", _unary)
@@ -319,13 +323,8 @@ def vcvt(
         return new
     t = calls.register_type(src, "src")
     how = {"source": t.bits // 8, "part": part, "parts": ratio(getattr(src, "format", t.name), to)}
-    everywhere = calls.untagged(calls.zeros("uint8")) == 0
-    operands = {
-        "src": new,
-        "dst": calls.old_value(new),
-        "mask": everywhere if mask is None else mask,
-    }
-    return issued("vcvt_merge", operands, **how)
+    mask = calls.zeros("uint8") == 0 if mask is None else mask
+    return issued("vcvt_merge", {"src": new, "dst": calls.old_value(new), "mask": mask}, **how)
 
 
 # Across lanes
@@ -346,18 +345,20 @@ vpack, vunpack = _family("vpack vunpack", _half)
 
 
 def _kept(mask: Any, mode: Any) -> dict[str, Any]:
-    return {
-        "mask": mask,
-        "dst": calls.old_value() if calls.merges(mode) and mask is not None else None,
-    }
+    merging = calls.merges(mode) and mask is not None
+    return {"mask": mask, "dst": calls.old_value() if merging else None}
+
+
+def _register_of(dtype: Any) -> Type:
+    format = calls.format_of(dtype)
+    require(format not in PACKED, f"cannot make {format}; convert to it with vcvt")
+    return register(held_as(format))
 
 
 @_public
 def vdup(src: Any, dtype_str: Any, mask: Any = None, mode: str = ZEROING) -> Any:
     """A number in every active lane."""
-    format = calls.format_of(dtype_str)
-    require(calls.tagged(None, format) is None, f"cannot make {format}; convert to it with vcvt")
-    return issued("vdup", {"src": src} | _kept(mask, mode), register(held_as(format)))
+    return issued("vdup", {"src": src} | _kept(mask, mode), _register_of(dtype_str))
 
 
 @_public
@@ -369,9 +370,7 @@ def vdupv(src: Any, mask: Any = None, pos: str = "POS_LOWEST", mode: str = ZEROI
 @_public
 def vci(index: Any, dtype_str: Any, order: str = "INC_ORDER") -> Any:
     """`index` and the numbers after it, rising or falling."""
-    return issued(
-        "vci", {"index": index}, register(held_as(calls.format_of(dtype_str))), order=order
-    )
+    return issued("vci", {"index": index}, _register_of(dtype_str), order=order)
 
 
 @_public
@@ -395,7 +394,7 @@ def vsqz(src: Any, mask: Any = None, mode: str = "MODE_STORED") -> Any:
 @_public
 def vusqz(mask: Any, dtype: Any = "int32") -> Any:
     """For each lane, how many below it are active."""
-    return issued("vusqz", {"mask": mask}, register(held_as(calls.format_of(dtype))))
+    return issued("vusqz", {"mask": mask}, _register_of(dtype))
 
 
 # The other names of TileLang that kernels' bodies use

@@ -5,6 +5,7 @@ Each works only inside a kernel. Most come from the naming scheme, and are made 
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from inspect import Signature
 from typing import Any
 
 import numpy as np
@@ -19,18 +20,12 @@ from kdsl.library import tpc_calls as calls
 from kdsl.library import tpc_special
 from kdsl.library.lanes import BYTES, choose, register
 from kdsl.library.lanes_calls import intrinsic, issue, operand, vector_type
-from kdsl.library.tpc import (
-    COMPARISONS,
-    DIMENSIONS,
-    INSTRUCTIONS,
-    SW_EXP_IS_NUM,
-    SW_NEG,
-    SW_RHU,
-    SW_SAT,
-)
+from kdsl.library.tpc import COMPARISONS, DIMENSIONS, INSTRUCTIONS
 from kdsl.library.tpc_calls import Form, Int5
 from kdsl.library.tpc_memory import index_space
 
+SW_SAT, SW_NEG, SW_RHU = meanings.SW_SAT, meanings.SW_NEG, meanings.SW_RHU
+SW_EXP_IS_NUM = meanings.SW_EXP_IS_NUM
 SW_RHNE, SW_RZ, SW_RU, SW_RD = (meanings.SWITCHES[name] for name in meanings.ROUNDINGS)
 _TYPES = {t.name: t for t in (F32, BF16, F16, I32, U32, I16, U16, I8, U8)} | {
     "f8": E4M3,
@@ -132,17 +127,20 @@ for _lanes in (64, 128, 256):
 # The naming scheme
 
 
-def _formed(*fields: Any, **more: Any) -> Callable[..., Any]:
-    form = Form(*fields, **more)
-    signature = form.signature
+def _signed(body: Callable[..., Any], signature: Signature) -> Callable[..., Any]:
+    """A function with these parameters, which passes them all to `body` by name."""
 
     def function(*args: Any, **keywords: Any) -> Any:
         bound = signature.bind(*args, **keywords)
         bound.apply_defaults()
-        return form(**bound.arguments)
+        return body(**bound.arguments)
 
     function.__signature__ = signature  # type: ignore[attr-defined]
     return function
+
+
+def _formed(*fields: Any, **more: Any) -> Callable[..., Any]:
+    return _signed(form := Form(*fields, **more), form.signature)
 
 
 def _offer(
@@ -206,44 +204,24 @@ for _t in (U32, U16, U8):
 
 def _on_int5(instruction: str, names: str) -> Callable[..., Any]:
     form = Form(instruction, names, I32)
+    parameters = list(form.signature.parameters.values())
+    parameters.insert(len(names.split()), parameters[-1].replace(name="dimmask", default=31))
 
-    def binary(
-        a: Any,
-        b: Any,
-        dimmask: int = 31,
-        switches: int = 0,
-        income: Any = 0,
-        predicate: Any = True,
-        polarity: bool = False,
-    ) -> Any:
+    def by_dimension(dimmask: int, **given: Any) -> Any:
         """In the dimensions that `dimmask` has a bit for; the others keep `income`."""
         choose("the dimmask", constant(dimmask, "`dimmask`"), range(1 << DIMENSIONS))
-        how = {"switches": switches, "predicate": predicate, "polarity": polarity}
-        columns = zip(Int5.of(a, "a"), Int5.of(b, "b"), Int5.of(income, "income"), strict=True)
+        split = {name: Int5.of(given[name], name) for name in (*names.split(), "income")}
+        columns = ({name: x[k] for name, x in split.items()} for k in range(DIMENSIONS))
         items = (
-            form(a=x, b=y, n=y, income=old, **how) if dimmask >> k & 1 else old
-            for k, (x, y, old) in enumerate(columns)
+            form(**given | x) if dimmask >> k & 1 else x["income"] for k, x in enumerate(columns)
         )
         return Int5.of(tuple(items), "")
 
-    def unary(
-        a: Any,
-        dimmask: int = 31,
-        switches: int = 0,
-        income: Any = 0,
-        predicate: Any = True,
-        polarity: bool = False,
-    ) -> Any:
-        return binary(a, 0, dimmask, switches, income, predicate, polarity)
-
-    return unary if names == "a" else binary
+    return _signed(by_dimension, Signature(parameters))
 
 
-for _instructions, _names in [
-    ("add sub mul max min and or xor", "a b"),
-    ("shl shr", "a n"),
-    ("abs mov not", "a"),
-]:
+_ON_INT5 = {"a b": "add sub mul max min and or xor", "a n": "shl shr", "a": "abs mov not"}
+for _names, _instructions in _ON_INT5.items():
     for _instruction in _instructions.split():
         _MAKERS[f"i_i32_{_instruction}"] = partial(_on_int5, _instruction, _names)
 
@@ -259,22 +237,18 @@ def _as_the_tpc_does(*operands: Any, **attrs: Any) -> Any:
 def _special_op(name: str, lanewise: bool = True) -> OpKind:
     exact = tpc_special.FUNCTIONS[name][0].exact if lanewise else None
     define = partial(_as_the_tpc_does, name=name)
-    return OpKind(
-        f"tpc_{name}", lambda x, *_: x, lanewise=lanewise, alike=NONE, exact=exact, define=define
-    )
+    how: dict[str, Any] = {"lanewise": lanewise, "alike": NONE, "exact": exact, "define": define}
+    return OpKind(f"tpc_{name}", lambda x, *_: x, **how)
 
 
-def _special(name: str, t: Type = register(F32), ignored: int = 0) -> Callable[..., Any]:  # noqa: B008
-    count = 1 + (name in tpc_special.BINARY)
+def _special(name: str, ignored: int = 0, lanes: int = 64) -> Callable[..., Any]:
+    used, t = 1 + (name in tpc_special.BINARY), F32.vector(lanes)
 
-    def function(*operands: Any) -> Any:
-        require(
-            len(operands) == count + ignored,
-            f"takes {count + ignored} arguments, not {len(operands)}",
-        )
-        return wrap(
-            emit(_special_op(name), *(operand(x, t, "an argument") for x in operands[:count]))
-        )
+    def function(*given: Any) -> Any:
+        require(len(given) == used + ignored, f"takes {used + ignored} arguments, not {len(given)}")
+        y = emit(_special_op(name), *(operand(x, t, "an argument") for x in given[:used]))
+        # Some forms pass a subnormal or a NaN straight through, which no arithmetic would.
+        return wrap(emit(INSTRUCTIONS["add"], y, unwrap(-0.0, t), t=t))
 
     return function
 
@@ -283,13 +257,8 @@ def _fixed_point(name: str, t: Type) -> Callable[..., Any]:
     def function(x: Any, exponent: Any, *ignored: Any) -> Any:
         """Of `x * 2**exponent`. The result is all fraction but its sign; a reciprocal is halved."""
         require(len(ignored) <= 3, "takes at most five arguments")
-        return wrap(
-            emit(
-                _special_op(name, lanewise=False),
-                operand(x, register(t), "x"),
-                operand(exponent, I32, "exponent"),
-            )
-        )
+        operands = operand(x, register(t), "x"), operand(exponent, I32, "exponent")
+        return wrap(emit(_special_op(name, lanewise=False), *operands))
 
     return function
 
@@ -297,19 +266,8 @@ def _fixed_point(name: str, t: Type) -> Callable[..., Any]:
 for _name, (_, _suffixes) in tpc_special.FUNCTIONS.items():
     _MAKERS |= {f"v_{_name}{suffix}_f32": partial(_special, _name) for suffix in _suffixes}
 _MAKERS["v_tanh_fast_abs_in_f32"] = partial(_special, "tanh", ignored=1)
-_MAKERS["s_div_fast_f32"] = partial(_special, "div", F32, ignored=1)
+_MAKERS["s_div_fast_f32"] = partial(_special, "div", ignored=1, lanes=1)
 for _name in tpc_special.FIXED_POINT:
     _MAKERS |= {f"v_{_name}_{t}": partial(_fixed_point, _name, t) for t in (I8, I16)}
 
-__all__ = [
-    "SW_EXP_IS_NUM",
-    "SW_NEG",
-    "SW_RD",
-    "SW_RHNE",
-    "SW_RHU",
-    "SW_RU",
-    "SW_RZ",
-    "SW_SAT",
-    "MkWr",
-]
-__all__ += _MAKERS
+__all__ = [*(name for name in meanings.SWITCHES if name.startswith("SW_")), "MkWr", *_MAKERS]

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
-from kdsl.frontend.context import fail
+from kdsl.frontend.context import current, fail
 from kdsl.frontend.macro import macro
 from kdsl.frontend.values import Scalar, check, describe, emit_all, is_number, typeof, unwrap, wrap
 from kdsl.ir.nodes import Value
 from kdsl.ir.opkind import OpKind, require
 from kdsl.ir.types import Type
+from kdsl.library.lanes import Lanes
 
-F = TypeVar("F", bound=Callable[..., Any])
+_PAGES = {"simd": "ascend", "tpc": "tpc"}
 
 
-def intrinsic(module: str, function: F, name: str = "", **how: Any) -> F:
+def intrinsic(module: str, function: Callable[..., Any], name: str = "", **how: Any) -> Any:
     """A public name that runs `function` at trace time. A TypeError is a mistake in the call."""
     name = name or function.__name__
 
@@ -23,20 +24,16 @@ def intrinsic(module: str, function: F, name: str = "", **how: Any) -> F:
         try:
             return function(*args, **keywords)
         except TypeError as error:
-            fail(
-                f"{name} {error}",
-                f"docs/{'ascend' if module == 'simd' else module}.md has the rules",
-            )
+            fail(f"{name} {error}", f"docs/{_PAGES[module]}.md has the rules")
 
     traced.__name__ = traced.__qualname__ = name
     traced.__module__ = f"kdsl.{module}"
-    return macro(**how)(traced)  # type: ignore[return-value]
+    return macro(**how)(traced)
 
 
 def vector_type(x: Any, what: str) -> Type:
-    require(
-        isinstance(x, Scalar) and x.type.lanes > 1, f"takes a vector as {what}, not {describe(x)}"
-    )
+    is_vector = isinstance(x, Scalar) and x.type.lanes > 1
+    require(is_vector, f"takes a vector as {what}, not {describe(x)}")
     return x.type
 
 
@@ -48,6 +45,11 @@ def operand(x: Any, t: Type, what: str) -> Value:
     given = typeof(x)
     require(given is t if given.lanes > 1 else t.is_float or not given.is_float, complaint)
     return unwrap(x, t)
+
+
+def viewed(x: Scalar, t: Type) -> Any:
+    """A vector's bytes as another element."""
+    return wrap(Lanes(current().builder, x.value).view(t).value)
 
 
 def check_writeable(writeable: Any) -> None:

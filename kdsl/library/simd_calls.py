@@ -14,12 +14,11 @@ from kdsl.frontend.arrays import parameter_view
 from kdsl.frontend.context import current, fail
 from kdsl.frontend.indexing import Address
 from kdsl.frontend.values import Aggregate, Scalar, constant, describe, emit, same, unwrap, wrap
-from kdsl.ir import ops
 from kdsl.ir.nodes import Value, const
 from kdsl.ir.opkind import require
 from kdsl.ir.types import BOOL, E4M3, E4M3FN, E5M2, INT, U8, Type, integer, type_of
 from kdsl.library.lanes import BYTES, MASK, choose, one_of, register
-from kdsl.library.lanes_calls import check_writeable, issue, operand, vector_type
+from kdsl.library.lanes_calls import check_writeable, issue, operand, vector_type, viewed
 from kdsl.library.simd import INSTRUCTIONS, STORABLE
 from kdsl.library.simd_convert import FP4, HIF8, PACKED, PAIRS, THROUGH_F32, held_as, ratio, spelt
 
@@ -27,9 +26,8 @@ ZEROING, MERGING = "MODE_ZEROING", "MODE_MERGING"
 BYTE = register(U8)
 _STORES = ("vsts", "vsstb", "vscatter", "pst")
 _ALIASES = {"float8_e4m3": E4M3FN.name, "hifloat8": HIF8, HIF8: HIF8, "half": "f16", "float": "f32"}
-_PARTS = {"LOWER": 0, "HIGHER": 1, "PART_EVEN": 0, "PART_ODD": 1} | {
-    f"PART_P{n}": n for n in range(4)
-}
+_PARTS = {"LOWER": 0, "HIGHER": 1, "PART_EVEN": 0, "PART_ODD": 1}
+_PARTS |= {f"PART_P{n}": n for n in range(4)}
 
 
 class SimdPair(tuple[Any, Any]):
@@ -76,10 +74,8 @@ class Pointer(Aggregate):
         own = self.buffer.type.element.bits
         require(bits >= own or not constant(count) * bits % own, "cannot stop inside an element")
         count = wrap(operand(count, INT, "the step"))
-        return replace(
-            self,
-            offset=self.offset + (count * (bits // own) if bits >= own else count // (own // bits)),
-        )
+        step = count * (bits // own) if bits >= own else count // (own // bits)
+        return replace(self, offset=self.offset + step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +108,7 @@ class Registers(Aggregate):
         first, rest = self._split(key)
         items, old = list(self.items), self.items[first]
         if not rest and describe(value) != describe(old):
-            fail(
-                f"this register holds {describe(old)}, not {describe(value)}",
-                "use vcvt or reinterpret",
-            )
+            fail(f"this register holds {describe(old)}, not {describe(value)}", "convert it")
         items[first] = old.with_item(rest, value) if rest else value
         return Registers(tuple(items))
 
@@ -160,22 +153,11 @@ def register_type(x: Any, what: str) -> Type:
     return t
 
 
-def viewed(x: Any, t: Type) -> Any:
-    if x.type.element is t.element:
-        return x
-    return wrap(
-        emit(ops.bitcast if t.bits == x.type.bits else ops.reinterpret, x.value, to=t.element)
-    )
-
-
 def as_mask(x: Any, what: str) -> Value:
     t = vector_type(x, what)
-    require(t.is_bool and t.lanes >= 32, f"takes a mask as {what}, not {describe(x)}")
-    if t is MASK:
-        return x.value
-    return emit(
-        INSTRUCTIONS["widen_mask"], x.value, t=register(integer(8 * BYTES // t.lanes, False))
-    )
+    require(t.is_bool and t.lanes >= 64, f"takes a mask as {what}, not {describe(x)}")
+    widen = INSTRUCTIONS["widen_mask"]
+    return x.value if t is MASK else emit(widen, x.value, t=mask_type(8 * BYTES // t.lanes))
 
 
 def mask_type(width: Any) -> Type:
@@ -189,20 +171,15 @@ def part_number(part: Any) -> Any:
 def pointer(address: Any) -> Pointer:
     if isinstance(address, Pointer):
         return address
-    require(
-        isinstance(address, Address), f"takes an address such as `x[i]`, not {describe(address)}"
-    )
+    require(isinstance(address, Address), f"takes an address like `x[i]`, not {describe(address)}")
     array, buffer, declared = address.array, address.array.buffer, current().buffers
-    if buffer in declared:
-        size = parameter_view(buffer, declared[buffer]).size
+    dense = all(same(stride, 1) for stride in array.strides[-1:])
+    if form := declared.get(buffer):
+        size = parameter_view(buffer, form).size
+        dense &= form.layout == "C" and not form.swapped
     else:
         require(buffer.op and not buffer.op.regions, "must know its array; write out each case")
         size = wrap(buffer.args[0]) if buffer.args else buffer.op.attrs["data"].size
-    dense = buffer not in declared or (declared[buffer].layout, declared[buffer].swapped) == (
-        "C",
-        False,
-    )
-    dense = dense and all(same(stride, 1) for stride in array.strides[-1:])
     require(dense, "needs a C-contiguous array in native byte order; pass np.ascontiguousarray(x)")
     return Pointer(buffer, address.offset, size, array.writeable, array.type)
 
@@ -212,34 +189,29 @@ def issued(name: str, operands: dict[str, Any], t: Type | None = None, **attrs: 
 
     Unless it is given, the type is that of the first `v` operand, or else that of the address.
     """
-    kind, first = INSTRUCTIONS[name], None
-    letters = kind.operands.replace("|", "")
-    passed = (
-        pointer(x) if letter == "a" else x
-        for letter, x in zip(letters, operands.values(), strict=False)
-    )
-    given: list[tuple[str, str, Any]] = list(zip(letters, operands, passed, strict=False))
-    for letter, what, x in given:
-        if letter == "v" and first is None and x is not None:
-            first, t = x, t or register_type(x, what)
-    attrs = {key: constant(value, f"`{key}`") for key, value in attrs.items()}
-    attrs["t"] = t = t or register(given[0][2].element)
+    kind, values = INSTRUCTIONS[name], list[Value]()
+    required, _, optional = kind.operands.partition("|")
+    given: list[tuple[str, str, Any]] = [
+        (letter, what, pointer(x) if letter == "a" else x)
+        for n, (letter, (what, x)) in enumerate(
+            zip(required + optional, operands.items(), strict=False)
+        )
+        if x is not None or n < len(required)
+    ]
+    what, first = next(((what, x) for letter, what, x in given if letter == "v"), ("", None))
+    t = t or (register_type(first, what) if what else register(given[0][2].element))
+    attrs = {"t": t} | {key: constant(value, f"`{key}`") for key, value in attrs.items()}
     kind.check(**attrs)
     moves = E5M2 in kind.types  # so it does not look at the bits
-    values: list[Value] = []
-    for number, (letter, what, x) in enumerate(given):
-        if x is None and number >= len(kind.operands.partition("|")[0]):
+    for letter, what, x in given:
+        if letter in "am":
+            values += x.place if letter == "a" else [as_mask(x, what)]
             continue
-        if letter == "a":
-            values += x.place
-        elif letter == "m":
-            values.append(as_mask(x, what))
-        else:
-            wanted, x = kind.operand_type(letter, **attrs), untagged(x) if moves else x
-            if wanted.lanes > 1 and vector_type(x, what).bits == wanted.bits and x.type.is_int:
-                any_sign = letter in "uxw" or (number and name in ("vshl", "vshr"))
-                x = viewed(x, wanted) if any_sign else x
-            values.append(operand(x, wanted, what))
+        wanted, x = kind.operand_type(letter, **attrs), untagged(x) if moves else x
+        if wanted.lanes > 1 and vector_type(x, what).bits == wanted.bits and x.type.is_int:
+            either_sign = letter in "uxw" or name in ("vshl", "vshr")
+            x = viewed(x, wanted) if either_sign else x
+        values.append(operand(x, wanted, what))
     if name in _STORES:
         check_writeable(given[0][2].writeable)
     results = issue(kind, *values, **attrs)
@@ -255,14 +227,10 @@ def merges(mode: Any) -> bool:
 def old_value(new: Any = None) -> Any:
     """What the target of the assignment that is being traced holds so far."""
     old = current().old_target()
-    if not isinstance(untagged(old), Scalar) or (
-        new is not None and describe(old) != describe(new)
-    ):
-        fail(
-            f"{MERGING} keeps lanes of the assignment's target, which must already hold "
-            f"{describe(new) if new is not None else 'a vector of that type'}",
-            "write `v = simd.alloc_var(dtype)` or any other value first, then `v = simd.v...(...)`",
-        )
+    wanted = "a vector of that type" if new is None else describe(new)
+    if not isinstance(untagged(old), Scalar) or (new is not None and describe(old) != wanted):
+        message = f"{MERGING} keeps lanes of the assignment's target, which must hold {wanted}"
+        fail(message, "write `v = simd.alloc_var(dtype)` first, then `v = simd.v...(...)`")
     return old
 
 
@@ -286,9 +254,8 @@ def converted(x: Any, to: str, mask: Any, round: str, sat: bool, part: int) -> A
         how: dict[str, Any] = {"to": to, "round": round, "sat": sat, "part": part, **attrs}
         return tagged(issued("vcvt", {"src": x, "mask": mask}, **how), to)
     if held_as(source).is_int:
-        return converted(
-            converted(x, "f32", mask, round, sat, part // 2), to, None, round, sat, part % 2
-        )
+        wide = converted(x, "f32", mask, round, sat, part // 2)
+        return converted(wide, to, None, round, sat, part % 2)
     halves = (converted(x, "f32", mask, "ROUND_R", sat, k) for k in (0, 1))
     even, odd = (converted(h, to, None, round, sat, 2 * k + part) for k, h in enumerate(halves))
     return issued("vor", {"src0": even, "src1": odd})

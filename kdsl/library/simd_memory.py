@@ -91,9 +91,8 @@ def _load(*place: Lanes, t: Type, dist: str, align: int | None = None) -> Lanes:
         tiled = m.take(np.arange(register(m.type).lanes) % len(m)).view(wanted)
         return tiled if m.type.bits <= wanted.bits else tiled[0].splat(len(tiled))
     how = LOADS[dist]
-    return how.arrange(
-        _read(place, how.bytes, how.align if align is None else align).view(t), t.lanes
-    )
+    m = _read(place, how.bytes, how.align if align is None else align)
+    return how.arrange(m.view(t), t.lanes)
 
 
 def _store(*operands: Lanes, t: Type, dist: str, align: int = BLOCK) -> None:
@@ -130,9 +129,8 @@ _BIT_VALUES = 1 << np.arange(2 * BYTES) % 8
 @instruction("a", (U8,), dist=("NORM", "US", "DS"))
 def pld(*place: Lanes, t: Type, dist: str) -> Lanes:
     count = {"NORM": 32, "US": 16, "DS": 64}[dist]
-    bits = (
-        _read(place, count, min(count, BLOCK)).view(U8).repeat(8) & _BIT_VALUES[: 8 * count]
-    ) != 0
+    packed = _read(place, count, min(count, BLOCK)).view(U8)
+    bits = (packed.repeat(8) & _BIT_VALUES[: 8 * count]) != 0
     return bits.take(np.arange(BYTES) * len(bits) // BYTES)
 
 

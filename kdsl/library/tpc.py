@@ -68,9 +68,7 @@ class Predicable(Intrinsic):
 
     @property
     def arity(self) -> int:
-        return (
-            len(self.operands) + (PLACE - 1) * ("t" in self.operands) + 2 * ("a" in self.operands)
-        )
+        return sum({"t": PLACE, "a": 3}.get(letter, 1) for letter in self.operands)
 
     def check(self, t: Type, **attrs: Any) -> None:
         switches = attrs.pop("switches", 0)
@@ -165,12 +163,8 @@ def _converted(x: Lanes, to: Type, switches: int = 0) -> Lanes:
     """Where the widths differ, a narrow lane sits at the bottom of a wide one."""
     lanes = register(to).lanes if len(x) > 1 else 1
     x = x[:: max(len(x) // lanes, 1)]
-    exact = to.bits > x.type.bits and to.is_float
-    y = (
-        x.to(to)
-        if exact or (x.type.is_int and to.is_int)
-        else x.to(to, rounding=rounding(switches))
-    )
+    exact = to.bits > x.type.bits if to.is_float else x.type.is_int
+    y = x.to(to) if exact else x.to(to, rounding=rounding(switches))
     return y if len(y) == lanes else y.placed(lanes, slice(None, None, lanes // len(y)))
 
 

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from inspect import Parameter, Signature
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,18 +18,16 @@ from kdsl.frontend.values import (
     Scalar,
     constant,
     describe,
-    emit,
     is_number,
     typeof,
     unwrap,
     wrap,
 )
-from kdsl.ir import ops
 from kdsl.ir.nodes import Value, const
 from kdsl.ir.opkind import require
 from kdsl.ir.types import BOOL, E4M3, E4M3FN, I32, INT, Type
 from kdsl.library.lanes import register
-from kdsl.library.lanes_calls import check_writeable, issue, operand
+from kdsl.library.lanes_calls import check_writeable, issue, operand, viewed
 from kdsl.library.tpc import DIMENSIONS, INSTRUCTIONS
 
 
@@ -64,10 +63,8 @@ class Int5(Aggregate):
 
 
 def dimension(key: Any) -> int:
-    if (
-        not isinstance(key := constant(key, "a dimension"), int | np.integer)
-        or not 0 <= key < DIMENSIONS
-    ):
+    key = constant(key, "a dimension")
+    if not isinstance(key, int | np.integer) or not 0 <= key < DIMENSIONS:
         fail(f"there is no dimension {key!r}", "use 0 to 4")
     return int(key)
 
@@ -81,10 +78,9 @@ def _by_dimension(function: Callable[..., Any], step: int) -> Callable[..., Int5
 
 
 for _name in "add sub mul floordiv mod lshift rshift and or xor neg invert".split():
-    for _prefix, _step in (("", 1), ("r", -1)):
-        setattr(
-            Int5, f"__{_prefix}{_name}__", _by_dimension(getattr(operator, f"__{_name}__"), _step)
-        )
+    _function = getattr(operator, f"__{_name}__")
+    setattr(Int5, f"__{_name}__", _by_dimension(_function, 1))
+    setattr(Int5, f"__r{_name}__", _by_dimension(_function, -1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,10 +106,8 @@ def geometry(tensor: Any) -> tuple[Value, Any, list[Any], list[Any]]:
     require(tensor.ndim <= DIMENSIONS, f"takes at most five dimensions, not {tensor.ndim}")
     require(not tensor.buffer.type.packed, "needs an aligned array; pass np.ascontiguousarray(x)")
     missing = DIMENSIONS - tensor.ndim
-    extents, strides = (
-        [*tensor.shape[::-1], *[1] * missing],
-        [*tensor.strides[::-1], *[0] * missing],
-    )
+    extents = [*tensor.shape[::-1], *[1] * missing]
+    strides = [*tensor.strides[::-1], *[0] * missing]
     return tensor.buffer, tensor.offset, extents, strides
 
 
@@ -141,15 +135,9 @@ def _place(letter: str, where: list[Any], t: Type | None) -> list[Value]:
     else:
         buffer, offset, extents, strides = geometry(where[1])
         numbers = zip(extents, strides, Int5.of(where[0], "coords"), strict=True)
-        values = [
-            buffer,
-            unwrap(offset, INT),
-            *(unwrap(n, INT) for triple in numbers for n in triple),
-        ]
-    held = values[0].type.element
-    require(
-        not t or held is t.element, f"takes a tensor of {t and t.numpy_name}, not {held.numpy_name}"
-    )
+        values = [buffer, *(unwrap(n, INT) for n in chain([offset], *numbers))]
+    if t and (held := values[0].type.element) is not t.element:
+        raise TypeError(f"takes a tensor of {t.numpy_name}, not {held.numpy_name}")
     return values
 
 
@@ -185,27 +173,19 @@ class Form:
         return Signature(parameters + [Parameter(n, kind, default=x) for n, x in optional.items()])
 
     def attributes(self, given: dict[str, Any]) -> dict[str, Any]:
-        attrs = {"t": self.t, **dict(self.attrs)} | {
-            n: constant(given[n], f"`{n}`") for n in self.constants
-        }
+        attrs = {"t": self.t, **dict(self.attrs)}
         if E4M3FN in map(element_of, given.values()):  # f8 is either kind of e4m3
-            attrs |= {
-                k: E4M3FN.vector(t.lanes)
-                for k, t in attrs.items()
-                if getattr(t, "element", 0) is E4M3
-            }
+            attrs |= {key: E4M3FN.vector(t.lanes) for key, t in attrs.items() if t.element is E4M3}
+        attrs |= {name: constant(given[name], f"`{name}`") for name in self.constants}
         switches = constant(given["switches"], "`switches`")
-        require(
-            isinstance(switches, int | np.integer), f"takes SW_ flags, not {describe(switches)}"
-        )
+        require(isinstance(switches, int | np.integer), f"takes SW_ flags, not {switches!r}")
         return attrs | ({"switches": int(switches)} if switches else {})
 
     def operands(self, given: dict[str, Any], attrs: dict[str, Any]) -> list[Value]:
         kind = INSTRUCTIONS[self.instruction]
-        pending = [(n, given[n]) for n in self.names.split() if n not in self.constants]
-        pending = [
-            (n, y) for n, x in pending for y in _halves(x, n in ("acc", "pair") and self.pairs)
-        ]
+        names = [name for name in self.names.split() if name not in self.constants]
+        pair = {"mac_acc32": "acc", "narrow": "pair"}.get(kind.name)
+        pending = [(name, x) for name in names for x in _halves(given[name], name == pair)]
         pending.append(("income", given.get("income")))  # which some instructions take themselves
         values: list[Value] = []
         for letter in kind.operands:
@@ -216,13 +196,9 @@ class Form:
             (what, x), wanted = pending.pop(0), kind.operand_type(letter, **attrs)
             if letter in "uib" and isinstance(x, Scalar) and x.type is register(x.type):
                 if letter != "i" or (x.type.is_int and x.type.bits == wanted.bits):
-                    x = wrap(emit(ops.reinterpret, x.value, to=wanted.element))
+                    x = viewed(x, wanted)
             values.append(_word(x, what) if letter == "n" else operand(x, wanted, what))
         return values
-
-    @property
-    def pairs(self) -> bool:
-        return self.instruction in ("mac_acc32", "narrow")
 
     def __call__(self, **given: Any) -> Any:
         kind, attrs = INSTRUCTIONS[self.instruction], self.attributes(given)
@@ -230,18 +206,14 @@ class Form:
         values = self.operands(given, attrs)
         types = kind.result_types(*(x.type for x in values), **attrs)
         lanes = types[0].lanes * len(types) if self.by_lane else 1
-        predicate, polarity = (
-            _predicate(given["predicate"], lanes),
-            bool(constant(given["polarity"], "`polarity`")),
-        )
+        predicate = _predicate(given["predicate"], lanes)
+        polarity = bool(constant(given["polarity"], "`polarity`"))
         if predicate is not const(BOOL, not polarity):
             income = given.get(self.income)
             income = income.offset if isinstance(income, Address) else income
             incomes = _halves(income, len(types) == 2)
-            values += [
-                *(operand(x, t, self.income) for x, t in zip(incomes, types, strict=False)),
-                predicate,
-            ]
+            values += (operand(x, t, self.income) for x, t in zip(incomes, types, strict=False))
+            values.append(predicate)
             attrs["polarity"] = polarity
         if not types:
             check_writeable(given.get("tensor", given.get("addr")).writeable)  # type: ignore[union-attr]

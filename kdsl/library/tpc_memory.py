@@ -1,7 +1,7 @@
 """What the Gaudi TPC's loads and stores mean."""
 
 import operator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,9 @@ class _Run:
         along = self.first.splat(self.lanes) + (np.arange(self.lanes) if self.lanes > 1 else 0)
         return (along >= 0) & (along < self.extent) & self.in_a_row
 
+    def scattered(self) -> Lanes:
+        return self.stride.splat(self.lanes) * np.arange(self.lanes) + self.offset
+
     def access(self, kind: OpKind, value: tuple[Lanes, ...], only: tuple[Lanes, ...]) -> Any:
         def emit(offset: Lanes, *mask: Lanes) -> Any:
             attrs = {} if value or len(offset) > 1 else {"lanes": self.lanes}
@@ -38,13 +41,8 @@ class _Run:
 
         def in_part() -> Any:
             inside = reduce(operator.and_, only, self.inside())
-            return (self.stride == 1).branch(
-                lambda: emit(self.offset, inside),
-                lambda: emit(
-                    self.stride.splat(self.lanes) * np.arange(self.lanes) + self.offset, inside
-                ),
-                cold=True,
-            )
+            ways = partial(emit, self.offset, inside), lambda: emit(self.scattered(), inside)
+            return (self.stride == 1).branch(*ways, cold=True)
 
         if only:
             return in_part()

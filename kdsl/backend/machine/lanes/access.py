@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kdsl.backend.machine.code import Inst
 from kdsl.backend.machine.operands import Virtual
@@ -18,6 +18,12 @@ class Linear(NamedTuple):
     constant: int = 0
     terms: tuple[tuple[Virtual, int], ...] = ()
 
+    @property
+    def is_modest(self) -> bool:
+        """Whether it is short, and its numbers are too small to have wrapped."""
+        numbers = self.constant, *(times for _, times in self.terms)
+        return len(numbers) <= 6 and max(map(abs, numbers)) < 1 << 30
+
     def plus(self, other: Linear) -> Linear:
         terms = dict(self.terms)
         for register, times in other.terms:
@@ -28,7 +34,14 @@ class Linear(NamedTuple):
         return Linear(self.constant * n, tuple((r, k * n) for r, k in self.terms if n))
 
 
-_LOWEST = Linear(-_ANYWHERE)
+class Sweep(NamedTuple):
+    """A region: its counter if it has one, and the registers that it changes."""
+
+    counter: Any
+    varying: Container[object]
+
+
+ZERO, _LOWEST = Linear(), Linear(-_ANYWHERE)
 
 
 @dataclass(frozen=True)
@@ -52,31 +65,21 @@ class Access:
         gap = later.start.plus(self.start.times(-1))
         return bool(gap.terms) or -later.size < gap.constant < self.size
 
-    def swept(
-        self,
-        counter: Virtual | None,
-        trips: int | None,
-        varying: Container[object],
-        first: int = 0,
-    ) -> Access:
+    def swept(self, loop: Sweep, trips: int | None, first: int = 0) -> Access:
         """All that it touches on a loop's trips from `first` on; `trips` is None if unknown."""
         terms = dict(self.start.terms)
-        step = terms.pop(counter, 0) if counter else 0
-        if any(register in varying for register in terms):
+        step = terms.pop(loop.counter, 0)
+        if any(register in loop.varying for register in terms):
             return self.anywhere()
         ends = first * step, (_ANYWHERE >> 20 if trips is None else max(trips - 1, first)) * step
         start = Linear(self.start.constant + min(ends), tuple(terms.items()))
         return replace(self, start=start, size=self.size + max(ends) - min(ends))
 
-    def conflicts_later(
-        self, later: Access, counter: Virtual | None, trips: int | None, varying: Container[object]
-    ) -> bool:
+    def conflicts_later(self, later: Access, loop: Sweep, trips: int | None) -> bool:
         """Whether it may conflict with what `later` does on a later trip of their loop."""
-        if dict(self.start.terms).get(counter) != dict(later.start.terms).get(counter):  # type: ignore[arg-type]
-            return self.swept(counter, trips, varying).conflicts(
-                later.swept(counter, trips, varying)
-            )
-        return self.swept(counter, 1, varying).conflicts(later.swept(counter, trips, varying, 1))
+        if dict(self.start.terms).get(loop.counter) != dict(later.start.terms).get(loop.counter):
+            return self.swept(loop, trips).conflicts(later.swept(loop, trips))
+        return self.swept(loop, 1).conflicts(later.swept(loop, trips, first=1))
 
 
 @dataclass(eq=False)

@@ -19,7 +19,7 @@ from kdsl.backend.machine.memory import Image, bounds
 from kdsl.backend.machine.operands import Address, Register
 from kdsl.backend.target import Span
 from kdsl.ir import ops
-from kdsl.ir.nodes import Const, Op, Region, Value
+from kdsl.ir.nodes import Op, Region, Value, const
 from kdsl.ir.opkind import require
 from kdsl.ir.types import BOOL, I32, Buffer, Type, type_of
 from kdsl.library.lanes import BYTES, Intrinsic, flush, flusher, register
@@ -65,11 +65,9 @@ def as_function(region: Region) -> Callable[..., tuple[Any, ...]]:
     numbers: dict[Value, int] = {}
 
     def names(values: Sequence[Value]) -> str:
-        spelt = [f"x{numbers.setdefault(value, len(numbers))}" for value in values]
-        scope.update(
-            (n, v.value) for n, v in zip(spelt, values, strict=True) if isinstance(v, Const)
-        )
-        return ", ".join(spelt)
+        for value in values:
+            scope[f"x{numbers.setdefault(value, len(numbers))}"] = getattr(value, "value", None)
+        return ", ".join(f"x{numbers[value]}" for value in values)
 
     lines = [f"def meaning({names(region.params)}):"]
     for number, op in enumerate(region.ops):
@@ -91,10 +89,8 @@ def as_function(region: Region) -> Callable[..., tuple[Any, ...]]:
 @cache
 def _binder(count: int) -> Callable[..., Compute]:
     """Makes a call of a function on what so many readers give, with no loop over them."""
-    readers = [f"read{number}" for number in range(count)]
-    return eval(
-        f"lambda f, {', '.join(readers)}: lambda: f({', '.join(f'{r}()' for r in readers)})"
-    )
+    readers, calls = (", ".join(f"read{n}{end}" for n in range(count)) for end in ("", "()"))
+    return eval(f"lambda function, {readers}: lambda: function({calls})")
 
 
 def _always(x: Any) -> Reader:
@@ -159,10 +155,7 @@ class LaneExecutor(Executor):
         self.lanes = 1
         self.limits: dict[Register, int] = {}
         self.registers: dict[Any, Any] = {}
-        blank = {
-            f: np.zeros(t.lanes if t.lanes > 1 else (), t.dtype)[()]
-            for f, t in self.isa.shapes.items()
-        }
+        blank = {file: const(t, 0).value for file, t in self.isa.shapes.items()}
         for inst in listing.code:
             for used in (*inst.reads(), *inst.writes()):
                 self.registers[used] = blank[used.file]  # type: ignore[union-attr]
@@ -211,11 +204,8 @@ class LaneExecutor(Executor):
         port, offset = self.port(self, inst, address.symbol), np.int64(address.offset)
         base = self.reader(address.register or 0, I32)
         buffer = Buffer(type_of(port.cells))
-        return [
-            (buffer, _always(port)),
-            (I32, (lambda: base() + offset) if offset else base),
-            (I32, _always(0)),
-        ]
+        where = (lambda: base() + offset) if offset else base
+        return [(buffer, _always(port)), (I32, where), (I32, _always(0))]
 
     def computer(self, inst: Inst) -> Compute:
         """What an instruction does, its scalar guard apart."""
@@ -246,11 +236,8 @@ class LaneExecutor(Executor):
         require(not operands, "has too many operands")
         types = kind.result_types(*(t for t, _ in inputs), **attrs)
         for result, t in zip(inst.args[:count], types, strict=True):
-            held = self.shape(result)
-            fits = (
-                t.lanes == 1 if held.lanes == 1 else t is register(t) or (t.is_bool and t.lanes > 1)
-            )
-            require(fits, f"`{result}` cannot hold {t}")
+            whole = t is register(t) or (t.is_bool and t.lanes > 1)
+            require(whole if self.shape(result).lanes > 1 else t.lanes == 1, f"cannot give {t}")
             inputs += [(t, self.reader(result, t))]
         if self.shape(inst.guard).lanes > 1:
             require(self.isa.broadcasts and count, "takes no lane predicate")

@@ -125,6 +125,5 @@ class LaneDialect(Dialect):
         if (t := settings(inst).get("t")) is None:
             return super().write(inst).replace(" =", ",", inst.spec.name == "next")
         spec = replace(inst.spec, name=f"{inst.spec.name}.{t}")
-        return super().write(
-            replace(inst, spec=spec, args=[x for x in inst.args if x != Setting("t", t)])
-        )
+        args = [x for x in inst.args if x != Setting("t", t)]
+        return super().write(replace(inst, spec=spec, args=args))

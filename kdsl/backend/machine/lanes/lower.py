@@ -125,10 +125,8 @@ class Lowering(ABC):
                 message = f"`{op.kind}` is an intrinsic of another machine"
                 raise CompileError(message, op.at, "run it on its own model, `cpu` or `reference`")
             return True
-        values = (
-            x for x in (*op.args, *op.results) if not (isinstance(x, Const) and x.type is INT)
-        )
-        types = [x.type for x in values if isinstance(x.type, Type)]
+        values = [x for x in op.args if not isinstance(x, Const) or x.type is not INT]
+        types = [x.type for x in (*values, *op.results) if isinstance(x.type, Type)]
         if not all(t.element in self.types and not 8 * BYTES % (t.lanes * t.bits) for t in types):
             return False
         try:

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import repeat
 from typing import Any, ClassVar
 
 from kdsl.backend.machine.code import Branch, Code, Inst, Loop, Node, Step, rewrite, steps
 from kdsl.backend.machine.header import Header, immediate
-from kdsl.backend.machine.lanes.access import Access, Accessing, Linear
+from kdsl.backend.machine.lanes.access import ZERO, Access, Accessing, Linear
 from kdsl.backend.machine.lanes.isa import FREE, LaneSet, Setting
 from kdsl.backend.machine.lanes.lower import Lowering, leading, scalar_of
 from kdsl.backend.machine.operands import Address, Bits, Operand, Virtual
@@ -21,6 +22,8 @@ from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Const, Function, Op, Region, Value, const
 from kdsl.ir.types import I32, Buffer, Type
 from kdsl.library.lanes import Intrinsic, Lanes
+
+Values = tuple[Value, ...]
 
 
 class LaneSelector(Selector):
@@ -139,12 +142,13 @@ class LaneSelector(Selector):
 
     # Addresses
 
+    def as_i32(self, value: Value) -> Value:
+        return self.lowered(lambda: Lanes(self.lowering.b, value).to(I32))
+
     def form(self, value: Value) -> Linear:
         if isinstance(value, Const):
             return Linear(value.number)
-        if value not in self.forms and value.type is not I32:
-            return self.form(self.lowered(lambda: Lanes(self.lowering.b, value).to(I32)))
-        return self.forms.get(value) or Linear(0, ((self.register(value), 1),))
+        return self.forms.get(value) or Linear(0, ((self.register(self.as_i32(value)), 1),))
 
     def _form_of(self, op: Op) -> Linear | None:
         if op.kind not in (ops.add, ops.sub, ops.mul, ops.shl) or op.result.type is not I32:
@@ -169,10 +173,6 @@ class LaneSelector(Selector):
 
     def located(self, buffer: Value, offset: Linear) -> Address:
         base = self.summed(offset.terms) if offset.terms else None
-        if not -(2**30) < offset.constant < 2**30:  # it may count on wrapping
-            return Address(
-                self.address(buffer).symbol, self.scalar("add", base or 0, offset.constant)
-            )
         return Address(self.address(buffer).symbol, base, offset.constant)
 
     def access(self, op: Op, offset: Linear | None, elements: int) -> Access:
@@ -226,12 +226,11 @@ class LaneSelector(Selector):
             lowered, results = self.lowering.lower(op)
         except TypeError as error:
             types = ", ".join(dict.fromkeys(str(x.type) for x in op.args))
-            raise self.refusal(
-                f"this machine cannot do `{op.kind}` on {types}: it {error}"
-            ) from None
+            message = f"this machine cannot do `{op.kind}` on {types}: it {error}"
+            raise self.refusal(message) from None
         super().region(Region(ops=lowered))
         self.alias(op.results, results)
-        if form:
+        if form and form.is_modest:
             self.forms[op.result] = form
 
     def intrinsic(self, op: Op) -> None:
@@ -276,9 +275,7 @@ class LaneSelector(Selector):
             yield
         self.known = self.known.parents
 
-    def closing(
-        self, node: Loop | Branch, counter: Virtual | None = None, trips: Any = None
-    ) -> None:
+    def closing(self, node: Loop | Branch, counter: Any = None, trips: Any = None) -> None:
         """Called when a region is complete, before it joins the code."""
 
     def on_if(self, op: Op) -> None:
@@ -328,24 +325,24 @@ class LaneSelector(Selector):
         return 1
 
     def on_for(self, op: Op) -> None:
-        trips, copies = op.args[0], self.copies(op)
-        self.alias(op.results, op.args[1:])
+        trips, values, copies = op.args[0], op.args[1:], self.copies(op)
         if copies == 1:
-            self.counted(op, trips, Linear())
+            values = self.counted(op, trips, values)
         elif isinstance(trips, Const):
             rounds = trips.number // copies if trips.number >= 2 * copies else 0
             if rounds:
-                self.counted(op, const(I32, rounds), Linear(), copies)
+                values = self.counted(op, const(I32, rounds), values, copies)
             for number in range(rounds * copies, trips.number):
-                self.alias(op.results, self.trip(op, Linear(number), op.results))
+                values = self.trip(op, Linear(number), values)
         else:
             count, shift = Lanes(self.lowering.b, trips), copies.bit_length() - 1
             rounds = self.lowered(lambda: count.clamped(0, I32.limits[1]) >> shift)
-            self.counted(op, rounds, Linear(), copies)
+            values = self.counted(op, rounds, values, copies)
             left = self.lowered(lambda: count - Lanes(count.b, rounds) * copies)
-            self.counted(op, left, self.form(rounds).times(copies))
+            values = self.counted(op, left, values, first=self.form(rounds).times(copies))
+        self.alias(op.results, values)
 
-    def trip(self, op: Op, number: Linear, carried: Sequence[Value]) -> Sequence[Value]:
+    def trip(self, op: Op, number: Linear, carried: Values) -> Values:
         """Select a loop's body once, and give what it carries on."""
         body = op.regions[0]
         counter, *params = body.params
@@ -358,14 +355,15 @@ class LaneSelector(Selector):
         self.region(body)
         return body.results[1:]
 
-    def counted(self, op: Op, trips: Value, first: Linear, copies: int = 1) -> None:
-        """A hardware loop over so many copies of the body, which carries `op`'s results on."""
+    def counted(
+        self, op: Op, trips: Value, initial: Values, copies: int = 1, first: Linear = ZERO
+    ) -> Values:
+        """A hardware loop over so many copies of the body. Gives what it carries out."""
         code, counter, stop = self.code, Virtual(self.isa.counters), op.regions[0].results[0]
         top, end = code.label("loop"), code.label("end")
-        held = [Value(result.type) for result in op.results]
-        carried, loop = self.carry(held, op.results), Loop([], [top])
+        values = held = tuple(Value(x.type) for x in initial)
+        carried, loop = self.carry(held, initial), Loop([], [top])
         with self.scope(loop.body):
-            values: Sequence[Value] = held
             for copy in range(copies):
                 values = self.trip(op, first.plus(Linear(copy, ((counter, copies),))), values)
             leaves = None if stop is FALSE else code.copy_of(self.register(stop))
@@ -374,14 +372,9 @@ class LaneSelector(Selector):
                 code.emit(self.isa["jump"], end, guard=leaves)
         self.closing(loop, counter, trips.number if isinstance(trips, Const) else None)
         loop.body.append(Inst(self.isa["next"], [counter, top], code.at))
-        wide = (
-            trips
-            if trips.type is I32
-            else self.lowered(lambda: Lanes(self.lowering.b, trips).to(I32))
-        )
-        code.emit(self.isa["loop"], counter, self.operand(wide), end)
+        code.emit(self.isa["loop"], counter, self.operand(self.as_i32(trips)), end)
         code.block += [loop, end]
-        self.alias(op.results, held)
+        return held
 
     # What is charged
 
@@ -414,9 +407,7 @@ class LaneSelector(Selector):
             if needs.get(step, -1) < need:
                 needs[step] = need
                 for read in step.reads():
-                    work += [
-                        (maker, addresses if read in counts else need) for maker in makers[read]
-                    ]
+                    work += zip(makers[read], repeat(addresses if read in counts else need))
         for step, need in needs.items():
             if isinstance(step, Inst) and "kind" in step.spec.traits and need < data:
                 step.args.append(FREE)

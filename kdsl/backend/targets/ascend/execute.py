@@ -63,12 +63,8 @@ class AscendExecutor(LaneExecutor):
         names, special = PORTS[cost.unit][: cost.ports], cost.unit == SPECIAL
         units = [(n, self.busy[n], self.busy[f"{n} special"] if special else None) for n in names]
         held, interval = 1 if special else cost.issue, cost.issue
-        free, taken, unit_free, unit_taken = (
-            bytes(held),
-            b"\1" * held,
-            bytes(interval),
-            b"\1" * interval,
-        )
+        free, taken = bytes(held), b"\1" * held
+        unit_free, unit_taken = bytes(interval), b"\1" * interval
         window, stores, record = self.window, int(cost.unit == STORE), self.recorder(inst)
         ready, latency, done, barriers = cost.ready, cost.latency, self.done, self.barred
         for_port, for_result = (inst, f"{cost.unit} port"), (inst, "dependence")
@@ -127,16 +123,11 @@ class AscendExecutor(LaneExecutor):
     def timed(self, inst: Inst, act: Callable[[], Any], stages: list[Any]) -> Action:
         """Does `act`, and passes the time of the last operand through `stages` to the results."""
         sources, results = inst.reads(), inst.writes()
-        produced, behind, ordering, start = (
-            self.produced,
-            self.loads_behind,
-            self.ordering,
-            _AT_START,
-        )
+        produced, behind, ordering = self.produced, self.loads_behind, self.ordering
         field = int(inst.spec.timing.unit == STORE)
 
         def action() -> int | None:
-            last, depends = start, 0
+            last, depends = _AT_START, 0
             for source in sources:
                 depends |= behind[source]
                 if produced[source][field] > last[field]:
@@ -170,10 +161,8 @@ class AscendExecutor(LaneExecutor):
             cost = isa.cost(inst.spec, written, TYPES.get(written.get("t", "")))
             accesses = "kind" in traits and traits["kind"].operands.startswith("a")
             kind = access_kind(not traits["scalar"], not results) if accesses else ""
-            stages = [
-                self.issuer(inst, cost, kind),
-                *[self.issuer(inst, MULTIPLY, "")] * cost.extra,
-            ]
+            stages = [self.issuer(inst, cost, kind)]
+            stages += [self.issuer(inst, MULTIPLY, "") for _ in range(cost.extra)]
         return self.timed(inst, lambda: store(zip(results, compute(), strict=False)), stages)
 
     def steering(self, inst: Inst) -> Action:

@@ -70,6 +70,7 @@ MULTIPLY = Cost(DOCUMENTED, 8, 1, ARITHMETIC, 4, integer_issue=2)
 _LOAD, _STORE = Cost(DOCUMENTED, 9, 1, LOAD, 6), Cost(DOCUMENTED, 9, 1, STORE, 0)
 _LOGIC, _MASK = Cost(FITTED, 6, 1, ARITHMETIC, 2), Cost(ASSUMED, 6, 1, ARITHMETIC, 2)
 _EXP = Cost(DOCUMENTED, 16, 4, SPECIAL, 13, half=(21, 8))
+_REDUCTION = Cost(DOCUMENTED, 19, 1, ARITHMETIC, 16, ports=1, half=(21, 1))
 _COSTS = {
     "vld pld": _LOAD,
     "vldus": replace(_LOAD, source=ASSUMED),
@@ -93,9 +94,7 @@ _COSTS = {
     "vexpdif": replace(_EXP, source=ASSUMED, half=None),
     "vdiv vsqrt": Cost(DOCUMENTED, 17, 4, SPECIAL, 14, half=(22, 8)),
     "vln": Cost(DOCUMENTED, 18, 4, SPECIAL, 15, half=(23, 8)),
-    "vcadd vcmax vcmin vcgadd vcgmax vcgmin vcpadd": Cost(
-        DOCUMENTED, 19, 1, ARITHMETIC, 16, ports=1, half=(21, 1)
-    ),
+    "vcadd vcmax vcmin vcgadd vcgmax vcgmin vcpadd": _REDUCTION,
     "pset pge update_mask pand por pxor pnot psel": _MASK,
     "ppack punpack pintlv pdintlv": replace(_MASK, ports=1),
     "vintlv vdintlv vpack vunpack": Cost(ASSUMED, 9, 1, ARITHMETIC, 6, ports=1),
@@ -172,18 +171,9 @@ def st(*operands: Lanes, t: Type) -> None:
     operands[0].emit(write, *operands[:3], operands[3].view(operands[0].type.element), align=0)
 
 
-ISA = LaneSet(
-    {
-        VECTORS: register(U8),
-        VECTOR_SLOTS: register(U8),
-        MASKS: MASK,
-        MASK_SLOTS: MASK,
-        SCALARS: I32,
-        COUNTERS: I32,
-    },
-    COUNTERS,
-    jump=NO_TIME,
-)
+_SHAPES = dict.fromkeys((VECTORS, VECTOR_SLOTS), register(U8))
+_SHAPES |= {MASKS: MASK, MASK_SLOTS: MASK, SCALARS: I32, COUNTERS: I32}
+ISA = LaneSet(_SHAPES, COUNTERS, jump=NO_TIME)
 assert simd_convert.vcvt.name in INSTRUCTIONS
 for _names, _cost in _COSTS.items():
     for _name in _names.split():

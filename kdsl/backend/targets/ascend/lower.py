@@ -58,9 +58,8 @@ def _logic(name: str) -> Callable[..., Lanes]:
 
 def _extreme(name: str, beats: Callable[[Lanes, Lanes], Lanes]) -> Callable[..., Lanes]:
     """For floats, Python's answer differs from the instruction's."""
-    return lambda m, x, y: (
-        beats(y, x).pick(y, x) if x.type.is_float else _with_scalar(name)(m, x, y)
-    )
+    integers = _with_scalar(name)
+    return lambda m, x, y: beats(y, x).pick(y, x) if x.type.is_float else integers(m, x, y)
 
 
 def _select(m: Lowering, mask: Lanes, x: Lanes, y: Lanes) -> Lanes:
@@ -141,9 +140,8 @@ class AscendLowering(Lowering):
         x, pitch = Lanes(self.b, value), BYTES // value.type.lanes
         if value.type.is_bool:
             if (count := leading(value)) is not None and pitch <= 4:
-                return self(
-                    "update_mask", register(integer(8 * pitch, False)), x.constant(I32, count)
-                )
+                width = register(integer(8 * pitch, signed=False))
+                return self("update_mask", width, x.constant(I32, count))
             bits = np.zeros(BYTES, bool)
             bits[::pitch] = value.value
             table = self.in_table(np.packbits(bits, bitorder="little"))
@@ -198,9 +196,8 @@ class AscendLowering(Lowering):
         require(t.lanes <= 128 and (t.bits < 32 or t.lanes <= 64), "cannot gather so many lanes")
         index = (U32 if t.bits == 32 else U16).vector(t.lanes)
         if len(offset) == 1:
-            offset = offset.to(index).splat(t.lanes) + (stride * np.arange(t.lanes)).astype(
-                index.dtype
-            )
+            ramp = (stride * np.arange(t.lanes)).astype(index.dtype)
+            offset = offset.to(index).splat(t.lanes) + ramp
         return offset.constant(I32, 0), whole(offset.to(index))
 
     def distribution(self, offset: Lanes, t: Type, stride: int, table: Any) -> str | None:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from kdsl.backend.machine.code import Branch, Inst, Loop, Node, steps
 from kdsl.backend.machine.header import TYPES, Header
-from kdsl.backend.machine.lanes.access import Access, Linear
+from kdsl.backend.machine.lanes.access import Access, Sweep
 from kdsl.backend.machine.lanes.isa import Setting, settings
 from kdsl.backend.machine.lanes.lower import leading, whole
 from kdsl.backend.machine.lanes.select import LaneSelector
-from kdsl.backend.machine.operands import RegisterClass, Virtual
+from kdsl.backend.machine.operands import RegisterClass
 from kdsl.backend.targets.ascend.isa import ISA, MASKS, SCALAR, SCALARS, VECTORS
 from kdsl.backend.targets.ascend.lower import AscendLowering
 from kdsl.backend.targets.ascend.ordering import access_kind
@@ -112,11 +112,11 @@ class AscendSelector(LaneSelector):
         else:
             self.code.emit(ISA[instruction])
 
-    def counted(self, op: Op, trips: Value, first: Linear, copies: int = 1) -> None:
+    def on_for(self, op: Op) -> None:
         self.streams.append([])
-        super().counted(op, trips, first, copies)
-        for _ in range(self.streams.pop().count("vstas")):
-            self.code.emit(ISA["vstas"])
+        super().on_for(op)
+        for name in self.streams.pop():  # what no hardware loop took up, and the flushes
+            self.code.emit(ISA[name])
 
     # Barriers. Between two intrinsics they are the programmer's business.
 
@@ -148,26 +148,23 @@ class AscendSelector(LaneSelector):
         self.finished[id(block)] = [x.access for x in self.unordered]
         self.unordered = outer
 
-    def closing(
-        self, node: Loop | Branch, counter: Virtual | None = None, trips: Any = None
-    ) -> None:
+    def closing(self, node: Loop | Branch, counter: Any = None, trips: Any = None) -> None:
         found = [x for block in node.blocks for x in self.finished.pop(id(block), ())]
-        varying = {r for step, _ in steps([node]) for r in step.writes()}
+        sweep = Sweep(counter, {r for step, _ in steps([node]) for r in step.writes()})
         if isinstance(node, Loop):
             kinds = {
                 _barrier_between(earlier, later)
                 for earlier in found
                 for later in found
-                if earlier.conflicts_later(later, counter, trips, varying)
+                if earlier.conflicts_later(later, sweep, trips)
             }
             node.body += map(self.barrier, sorted(filter(None, kinds)))
-        if counter:
-            self.code.block += [
-                Inst(ISA[x], [], self.code.at) for x in self.streams[-1] if x == "vldas"
-            ]
+        while counter and "vldas" in self.streams[-1]:
+            self.streams[-1].remove("vldas")
+            self.code.emit(ISA["vldas"])
         # The region's accesses are ordered among themselves, so each meets only earlier ones.
         before, swept = self.unordered, []
-        for access in dict.fromkeys(x.swept(counter, trips, varying) for x in found):
+        for access in dict.fromkeys(x.swept(sweep, trips) for x in found):
             self.order(access)
             swept.append(before.pop())
         before += swept

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from kdsl.backend.machine.allocate import allocate
 from kdsl.backend.machine.code import Inst, flatten
 from kdsl.backend.machine.header import Header
@@ -83,9 +85,7 @@ class Tpc(Model):
         if self.unroll is not None and not (_is_count(self.unroll) and self.unroll in _UNROLLS):
             raise ValueError(f"unroll must be None or one of {_UNROLLS}, not {self.unroll!r}")
         if self.index_space is not None:
-            sizes = (
-                self.index_space if isinstance(self.index_space, Sequence) else [self.index_space]
-            )
+            sizes = np.atleast_1d(np.array(self.index_space, object)).tolist()
             if not 0 < len(sizes) <= DIMENSIONS or not all(_is_count(n, least=0) for n in sizes):
                 raise ValueError(f"index_space must be one to five sizes, not {self.index_space!r}")
             object.__setattr__(self, "index_space", tuple(map(int, sizes)))

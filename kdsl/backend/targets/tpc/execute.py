@@ -66,12 +66,11 @@ class TensorPort(Port):
     def write_tensor(self, *operands: Any) -> None:
         x, *only = operands[1 + 3 * DIMENSIONS :]
         cells, inside = self.run(operands[: 1 + 3 * DIMENSIONS], len(x))
-        self.cells[cells] = (
-            np.where(only[0][inside], x[inside], self.cells[cells]) if only else x[inside]
-        )
+        x = np.where(only[0][inside], x[inside], self.cells[cells]) if only else x[inside]
+        self.cells[cells] = x
 
     def cell(self, address: Any) -> int:
-        if not 0 <= (cell := int(address) + self.origin) < len(self.cells):
+        if not 0 <= (cell := address + self.origin) < len(self.cells):
             raise tpc_memory.OUTSIDE.exception([], self.inst.at)
         return cell
 
@@ -84,7 +83,7 @@ class TensorPort(Port):
     def gather(self, offset: Any, _: Any, index: Any) -> Any:
         if not len(self.cells):
             return np.zeros(len(index), self.cells.dtype)
-        return self.cells.take(index.astype(np.int64) + int(offset), mode="clip")
+        return self.cells.take(index.astype(np.int64) + offset, mode="clip")
 
 
 class TpcExecutor(LaneExecutor):
@@ -134,10 +133,8 @@ class TpcExecutor(LaneExecutor):
         values = [x.astype(f"{x.dtype.kind}4") if x.itemsize == 8 else x for x in values]
         self.registers.update(zip(SCALARS.registers, values, strict=False))
         for number, x in enumerate(values[len(SCALARS.registers) :]):
-            word = (
-                np.int32(x) if x.dtype.kind in "ib" else x.view(f"u{x.itemsize}").astype(np.int32)
-            )
-            self.hidden["arguments"][number] = word
+            word = x if x.dtype.kind in "ib" else x.view(f"u{x.itemsize}")
+            self.hidden["arguments"][number] = word.astype(np.int32)
 
     def expect_record(self, type: str) -> None:
         self.records.append(TYPES[type])
@@ -181,10 +178,12 @@ class TpcExecutor(LaneExecutor):
         """A jump, or something that takes no time."""
         if "control" not in inst.spec.traits:
             compute, passes, results = self.computer(inst), self.passes(inst), inst.writes()
-            store = self.registers.update
-            return lambda: (
-                None if passes and not passes() else store(zip(results, compute(), strict=True))
-            )
+
+            def at_once() -> None:
+                if passes is None or passes():
+                    self.registers.update(zip(results, compute(), strict=True))
+
+            return at_once
         act, name = self.control(inst), inst.spec.name
 
         def jump() -> int | None:
@@ -202,17 +201,10 @@ class TpcExecutor(LaneExecutor):
         if not seats:
             advice = "a word has one load, one scalar, one vector and one store slot"
             raise self.invalid(word[0], "these instructions do not fit one word", advice)
-        parts = [
-            (
-                inst,
-                partial(self.recorder(inst), seat),
-                self.passes(inst),
-                self.computer(inst),
-                inst.writes(),
-                is_global(inst, self.header),
-            )
-            for inst, seat in zip(word, seats, strict=True)
-        ]
+        parts = []
+        for inst, seat in zip(word, seats, strict=True):
+            record, far = partial(self.recorder(inst), seat), is_global(inst, self.header)
+            parts.append((inst, record, self.passes(inst), self.computer(inst), inst.writes(), far))
         first, in_flight, land = word[0], self.in_flight, self.registers.update
         following, interval = end if len(word) > 1 else None, self.target.memory_interval
 

@@ -27,9 +27,7 @@ def _spilling(
     spelling: str, count: int, slots: int, reserved: tuple[int, ...] = ()
 ) -> RegisterClass:
     local = RegisterClass.numbered(f"{spelling}slot{{}}", range(slots))
-    return RegisterClass.numbered(
-        f"{spelling}{{}}", range(count), spills_to=local, reserved=reserved
-    )
+    return RegisterClass.numbered(spelling + "{}", range(count), spills_to=local, reserved=reserved)
 
 
 # Spills go to local memory, of 80 KiB for vectors and 1 KiB for scalars.
@@ -76,26 +74,14 @@ def is_global(inst: Inst, header: Header) -> bool:
 
 
 ISA = LaneSet({**_HOLDING, **SPILL_SLOTS, COUNTERS: I32}, COUNTERS, _in(SCALAR), broadcasts=True)
-_VECTOR_ONLY = (
-    "splat",
-    "mac_acc32",
-    "widen",
-    "narrow",
-    "read_lane_id",
-    "shuffle",
-    "mov_dual_group",
-)
-_VECTOR_ONLY += (
-    "form_fp_num",
-    "lookup",
-    "ld_tnsr",
-    "st_tnsr",
-    "ld_tnsr_partial",
-    "st_tnsr_partial",
-)  # type: ignore[assignment]
+# Whether an instruction works on scalars, on vectors or, unless it is listed, on either.
+_VECTOR_ONLY = "splat mac_acc32 widen narrow read_lane_id shuffle mov_dual_group form_fp_num lookup"
+_FORMS: dict[str, tuple[bool, ...]] = dict.fromkeys(_VECTOR_ONLY.split(), (False,))
+_FORMS |= {name: (False,) for name in INSTRUCTIONS if "_tnsr" in name}
+_FORMS |= {"gen_addr": (True,), "st_g": (True,), "retype": (), "index_space": ()}
 for _name, _kind in INSTRUCTIONS.items():
     _results = 0 if _name.startswith("st") else 2 if _name in ("mac_acc32", "widen") else 1
-    for _scalar in (False,) if _name in _VECTOR_ONLY else (False, True):
+    for _scalar in _FORMS.get(_name, (False, True)):
         _timing = _in(SCALAR if _scalar else VECTOR)
         if _name == "gen_addr":
             _timing = _in(LOAD, STORE)
@@ -103,10 +89,7 @@ for _name, _kind in INSTRUCTIONS.items():
             _timing = _in(LOAD if _results else STORE)
         elif _name in ("mov", "splat"):
             _timing = _in(_timing.unit, STORE, LOAD)
-        if _name not in ("retype", "index_space") and (
-            _scalar or _name not in ("gen_addr", "st_g")
-        ):
-            ISA.intrinsic(_kind, _timing, _results, _scalar)
+        ISA.intrinsic(_kind, _timing, _results, _scalar)
 ISA.move("copy", _in(VECTOR, STORE, LOAD))
 ISA.move("s.copy", _in(SCALAR, STORE, LOAD))
 ISA.move("spill", _in(STORE))

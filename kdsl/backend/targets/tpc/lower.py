@@ -168,7 +168,4 @@ class TpcLowering(Lowering):
 
     def widened(self, predicate: Lanes) -> Lanes:
         """The same lanes, with all the bits of each alike."""
-        filled = predicate.pick(
-            predicate.constant(self.counter(predicate).vector(len(predicate)), 1), 0
-        )
-        return retype(filled != 0, MASK)
+        return retype(predicate.to(self.counter(predicate)) != 0, MASK)

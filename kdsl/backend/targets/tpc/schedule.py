@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import insort
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import groupby
 from typing import Any
@@ -72,6 +72,10 @@ def _dependences(block: Sequence[Step]) -> list[dict[int, int]]:
     return after
 
 
+def _by_class(registers: Iterable[Any]) -> Counter[RegisterClass]:
+    return Counter(r.cls for r in registers if isinstance(r, Virtual))
+
+
 class _Pressure:
     """How many virtual registers of each class a block holds as it is scheduled."""
 
@@ -83,15 +87,13 @@ class _Pressure:
             self.live.update(step.reads())
         for register in self.live:  # it may well be needed again, on the next trip or later
             self.unread[register] += 1
-        self.held = Counter(r.cls for r in self.live if isinstance(r, Virtual))
+        self.held = _by_class(self.live)
 
     def growth(self, step: Step) -> Counter[RegisterClass]:
-        change = Counter(
-            r.cls for r in step.writes() if isinstance(r, Virtual) and r not in self.live
-        )
-        change.subtract(
-            r.cls for r in set(step.reads()) if isinstance(r, Virtual) and self.unread[r] == 1
-        )
+        born = (r for r in step.writes() if r not in self.live)
+        dying = (r for r in set(step.reads()) if self.unread[r] == 1)
+        change = _by_class(born)
+        change.subtract(_by_class(dying))
         return change
 
     def allows(self, step: Step) -> bool:
@@ -115,20 +117,19 @@ class Scheduler:
 
     def timed(
         self,
-        block: Sequence[Step],
+        block: Sequence[Any],
         after: list[dict[int, int]],
         priority: Sequence[int],
         landing: dict[Any, int],
         pressure: _Pressure | None = None,
     ) -> Timed:
         """Word by word, issue what is ready, lowest `priority` first."""
-        earliest = [
-            max((landing.get(r, 0) for r in (*s.reads(), *s.writes())), default=0) for s in block
-        ]
+        uses = ((*step.reads(), *step.writes()) for step in block)
+        earliest = [max((landing.get(r, 0) for r in used), default=0) for used in uses]
         blockers = Counter(n for edges in after for n in edges)
         waiting = sorted((earliest[n], n) for n in range(len(block)) if not blockers[n])
-        slots = [slots_of(step) if _takes_a_slot(step) else () for step in block]  # type: ignore[arg-type]
-        far = [bool(slots[n]) and is_global(step, self.header) for n, step in enumerate(block)]  # type: ignore[arg-type]
+        slots = [slots_of(step) if _takes_a_slot(step) else () for step in block]
+        far = [bool(slots[n]) and is_global(step, self.header) for n, step in enumerate(block)]
         ready: list[tuple[int, int]] = []
         issued: dict[int, int] = {}
         word = memory_free = oldest = 0
@@ -163,7 +164,8 @@ class Scheduler:
                 blockers[later] -= 1
                 if not blockers[later]:
                     heappush(waiting, (earliest[later], later))
-        return [(word, block[n]) for n, word in issued.items()]
+        order = sorted(issued, key=lambda n: (issued[n], bool(slots[n])))
+        return [(issued[n], block[n]) for n in order]
 
     def reorder(self, nodes: list[Node]) -> None:
         """In place. Oldest first suits unrolled trips, and longest path first the rest."""
@@ -175,10 +177,8 @@ class Scheduler:
                 depth = [0] * len(block)
                 for n in reversed(range(len(block))):
                     depth[n] = min((depth[m] - words for m, words in after[n].items()), default=0)
-                tries = (
-                    self.timed(block, after, p, {}, _Pressure(block))
-                    for p in (range(len(block)), depth)
-                )
+                priorities = range(len(block)), depth
+                tries = (self.timed(block, after, p, {}, _Pressure(block)) for p in priorities)
                 block = [step for _, step in min(tries, key=lambda timed: timed[-1][0])]
             for node in block:
                 for inner in node.blocks if isinstance(node, Loop | Branch) else ():
@@ -224,9 +224,8 @@ def _spelt(timed: Any) -> list[Inst]:
     code, now = [], 0
     for word, group in groupby(timed, lambda pair: pair[0]):
         insts = [inst for _, inst in group]
-        real = sorted(
-            filter(_takes_a_slot, insts), key=lambda inst: inst.spec.timing.unit != VECTOR
-        )
+        real = [inst for inst in insts if _takes_a_slot(inst)]
+        real.sort(key=lambda inst: inst.spec.timing.unit != VECTOR)
         if word > now:
             code.append(Inst(ISA["nop"], [word - now], (real or insts)[0].at))
         for inst in real[1:]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from kdsl.backend.machine.code import Code, Inst
@@ -48,15 +47,12 @@ class TpcSelector(LaneSelector):
         return ((SCALARS, FLAGS), (VECTORS, PREDICATES))[t.lanes > 1][t.is_bool]
 
     def run(self) -> Code:
-        if any(op.kind is ops.printf for op in self.function.body.walk()):
-            self.printf_tensor = self.hidden("printf", U32, self.target.printf_words)
-            self.printed = self.moved(0, I32)  # the words written so far
-        nodes, self.code.nodes[:] = list(self.code.nodes), []
-        self.receive_scalars(nodes)
-        if len(self.tensors) > TENSORS:
-            message = (
-                f"a TPC program has at most {TENSORS} tensors, and this has {len(self.tensors)}"
-            )
+        talks = any(op.kind is ops.printf for op in self.function.body.walk())
+        self.printf_tensor = self.hidden("printf", U32, self.target.printf_words) if talks else None
+        self.receive_scalars()
+        self.printed = self.moved(0, I32)  # the words that printf has written so far
+        if (count := len(self.tensors)) > TENSORS:
+            message = f"a TPC program has at most {TENSORS} tensors, and this has {count}"
             raise self.refusal(message, "stack arrays; printf and a 33rd scalar take one each")
         self.declare(".tensors", *map(Address, self.tensors))
         return super().run()
@@ -72,25 +68,23 @@ class TpcSelector(LaneSelector):
     def passed_scalars(self) -> dict[str, Value]:
         """In the parameters' order. A Python number is passed as what the launch makes of it."""
         scalars = self.header.scalars
-        rank = {
-            value: n for n, (s, value) in enumerate(scalars.items()) if s in self.header.symbols
-        }
+        symbols = self.header.symbols
+        rank = {scalars[s]: n for n, s in enumerate(symbols) if s in scalars}
         for op in self.header.launch:
-            rank |= dict.fromkeys(op.results, min(rank.get(x, len(scalars)) for x in op.args))
+            rank |= dict.fromkeys(op.results, min(rank.get(x, len(symbols)) for x in op.args))
         narrow = {rank[value] for value in scalars.values() if value.type.bits < 64}
         passed = {
             symbol: value
             for symbol, value in scalars.items()
-            if value.type.bits < 64 or (rank[value] not in narrow and symbol in self.header.symbols)
+            if value.type.bits < 64 or (rank[value] not in narrow and symbol in symbols)
         }
         return dict(sorted(passed.items(), key=lambda item: rank[item[1]]))
 
-    def receive_scalars(self, then: Sequence[Any]) -> None:
+    def receive_scalars(self) -> None:
         passed, count = self.passed_scalars(), len(SCALARS.registers)
         held = [Virtual(SCALARS) for _ in passed]
         for register, arriving in zip(held, SCALARS.registers, strict=False):
             self.code.copy(register, arriving)
-        self.code.block += then
         if rest := held[count:]:
             tensor = self.hidden("arguments", I32, len(rest))
             for number, register in enumerate(rest):
@@ -150,12 +144,8 @@ class TpcSelector(LaneSelector):
         """How many trips of a loop to put side by side, so that each hides the others' latency."""
         inside, least = list(op.regions[0].walk()), super().copies(op)
         serial = any(x.regions or x.kind in (ops.printf, ops.cycles) for x in inside)
-        if (
-            serial
-            or least > 1
-            or op.regions[0].results[0] is not FALSE
-            or op.args[0].type is not I32
-        ):
+        stops = op.regions[0].results[0] is not FALSE
+        if serial or stops or least > 1 or op.args[0].type is not I32:
             return least
         fitting = 1 << max(_UNROLLED_OPS // max(len(inside), 1), 1).bit_length() - 1
         return self.target.unroll or min(fitting, MOST_COPIES)
