@@ -161,7 +161,8 @@ class _Graph:
                 continue
             order.append(virtual)
             # Sorted, since a set's order would make the listing differ from run to run.
-            for other in sorted((n for n in neighbours(virtual) if n in room), key=number.get):  # type: ignore[arg-type]
+            remaining = [other for other in neighbours(virtual) if other in room]
+            for other in sorted(remaining, key=number.__getitem__):
                 was_sure = room[other] > 0
                 room[other] += blocked(other, virtual)
                 if room[other] > 0 and not was_sure:

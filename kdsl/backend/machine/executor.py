@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kdsl.backend.machine.code import Inst
-from kdsl.backend.machine.header import TYPES, from_immediate
+from kdsl.backend.machine.header import MISUSE, TYPES, from_immediate
 from kdsl.backend.machine.listing import Listing
 from kdsl.backend.machine.memory import Array, Image
 from kdsl.backend.machine.operands import Address, Operand, Register
@@ -131,7 +131,7 @@ class Executor(ABC):
             self.current = inst
             try:
                 failure = meaning(self, self.enabled(inst), *inst.args)
-            except (TypeError, ValueError, LookupError, OverflowError):
+            except MISUSE:
                 raise self.invalid(inst, f"these values do not suit {inst.spec.name}") from None
             if failure:
                 raise failure

@@ -21,6 +21,8 @@ from kdsl.ir.nodes import Function, Op, Region, Value
 from kdsl.ir.types import ELEMENTS, FLOAT, INT, WEAK_BOOL, Type
 
 TYPES = {t.name: t for t in (*ELEMENTS, INT, FLOAT, WEAK_BOOL)}
+# What an op's meaning raises when an edited listing gives it unsuitable operands.
+MISUSE = (TypeError, ValueError, LookupError, AttributeError, OverflowError)
 _KEYWORDS = (*TYPES, "none", "true", "false", "inf", "nan")
 _HOST = Capabilities(
     "the host",

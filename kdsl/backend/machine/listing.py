@@ -15,7 +15,7 @@ import numpy as np
 
 from kdsl.backend.machine.code import Inst
 from kdsl.backend.machine.directives import KINDS
-from kdsl.backend.machine.header import TYPES, Header, from_immediate, immediate
+from kdsl.backend.machine.header import MISUSE, TYPES, Header, from_immediate, immediate
 from kdsl.backend.machine.memory import Array, Storage, bounds, dense_strides, place
 from kdsl.backend.machine.operands import Address, Bits, Label, Text
 from kdsl.backend.machine.syntax import Dialect
@@ -24,6 +24,7 @@ from kdsl.backend.target import Target
 from kdsl.ir import ops
 from kdsl.ir.errors import CompileError, Fault, MachineError, Position
 from kdsl.ir.interface import NOTHING, ArrayResult, Interface, Parameter, Returns, Static
+from kdsl.ir.interpret import Interpreter
 from kdsl.ir.nodes import Const, Op, Value, const
 from kdsl.ir.opkind import Effect, OpKind
 from kdsl.ir.types import ArrayType, Layout, Type
@@ -370,6 +371,12 @@ class _Reader:
         if len(types) != len(set(results)) or len(types) != len(results):
             raise line.error(f"{kind} has {len(types)} results, not {len(results)}")
         op = Op(kind, args, attrs, types, self._source(line) or Position(LISTING, line.row))
+        try:
+            if kind.evaluate or kind is ops.fits:
+                with np.errstate(all="ignore"):
+                    Interpreter().evaluate(op, [const(x.type, 0).value for x in args])
+        except MISUSE:
+            raise line.error(f"these operands and settings do not suit {kind}") from None
         self.header.launch.append(op)
         self.header.scalars.update(zip(results, op.results, strict=True))
 

@@ -92,7 +92,7 @@ class Slot:
             if isinstance(kind, range):
                 return f"{kind.start} to {kind.stop - 1}"
             if isinstance(kind, type):
-                return _TYPE_NAMES[kind]
+                return _TYPE_NAMES.get(kind, f"a {kind.__name__.lower()}")
             return kind if isinstance(kind, str) else kind.name
 
         return " or ".join(map(one, self.accepts))

@@ -16,6 +16,7 @@ LISTING = "<listing>"
 T = TypeVar("T")
 
 _LOOKALIKES = str.maketrans({"“": '"', "”": '"', "−": "-", "\ufeff": "", "\u200b": "", "\x1a": ""})
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")  # in text that was copied from a terminal
 _ESCAPE = re.compile(r"\\(?:u\{([0-9a-f]{1,5})\}|(.))", re.IGNORECASE)
 _CONSTANTS = {"none": None, "true": True, "false": False, "inf": math.inf, "nan": math.nan}
 _MAX_NESTING = 32
@@ -174,7 +175,7 @@ class Tokens:
 
 
 def rows_of(text: str) -> list[str]:
-    return re.split(r"\r*\n|\r", text.translate(_LOOKALIKES))
+    return re.split(r"\r*\n|\r", _COLOUR.sub("", text).translate(_LOOKALIKES))
 
 
 def lines(rows: Sequence[str], comment: str) -> Iterator[Tokens]:

@@ -43,23 +43,21 @@ def spread(header: Header, descriptors: Sequence[Descriptor], storage: Storage, 
     """Place the arrays, each padded just enough to start in another bank than its rivals."""
     rivals: defaultdict[str | None, list[tuple[Descriptor, Descriptor]]] = defaultdict(list)
     for one in descriptors:
-        if (other := one.rival) and other.base.symbol and one.base.symbol != other.base.symbol:
+        if (other := one.rival) and len({one.base.symbol, other.base.symbol, None}) == 3:
             rivals[one.base.symbol].append((one, other))
             rivals[other.base.symbol].append((other, one))
 
-    def bank(address: int, descriptor: Descriptor) -> int:
-        return (address + 2 * descriptor.base.offset) // 4 % banks
+    def bank(address: int | None, descriptor: Descriptor) -> int | None:
+        return None if address is None else (address + 2 * descriptor.base.offset) // 4 % banks
 
     def padded(array: Array, address: int) -> int:
-        def clashes(start: int) -> int:
-            return sum(
-                own.length
-                for own, other in rivals[array.symbol]
-                if other.base.symbol
-                and (there := header.arrays[other.base.symbol].address) is not None
-                if bank(start, own) == bank(there, other)
-            )
-
-        return min(range(address, address + 4 * banks, 4), key=clashes)
+        taken = [
+            (own, bank(header.arrays[other.base.symbol or ""].address, other))
+            for own, other in rivals[array.symbol]
+        ]
+        return min(
+            range(address, address + 4 * banks, 4),
+            key=lambda start: sum(own.length for own, other in taken if bank(start, own) == other),
+        )
 
     place(header.arrays.values(), storage, padded)

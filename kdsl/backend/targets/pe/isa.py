@@ -1,6 +1,7 @@
 """The PE's registers and instructions."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from kdsl.backend.machine.table import (
     Timing,
 )
 from kdsl.ir import ops
+from kdsl.ir.formats import fused_multiply_add
 from kdsl.ir.opkind import OpKind
 from kdsl.ir.types import BOOL, F16, F32, I16, I32, U16, U32, Type
 from kdsl.library.pe import scale
@@ -90,8 +92,9 @@ def _arithmetic(
     t, compares = types[0], kind in ops.COMPARISONS
     result = BOOL if compares else t
     assert kind.evaluate
-    timing = Timing(FITTED if compares and t.is_float and source is DOCUMENTED else source)
-    timing = Timing(timing.source, latency=2 if t.is_float else 1)
+    if compares and t.is_float and source is DOCUMENTED:
+        source = FITTED  # the instruction is known, but not its latency
+    timing = Timing(source, latency=2 if t.is_float else 1)
     signature = (result, *[t] * sources)
     spec = _compute(name, partial(kind.evaluate, result), signature, lanes, timing, f"{t} {kind}")
     for t in types:
@@ -121,7 +124,7 @@ def _floats() -> None:
         _compute(f"fmax{suffix}", ops.max_, (t,) * 3, lanes, Timing(DOCUMENTED, 2), f"{t} max")
         SELECTS[ops.fma, t, t] = _compute(
             f"fmac{suffix}",
-            partial(lambda t, c, a, k: ops.fma.evaluate(t, a, k, c), t),  # type: ignore[misc]
+            lambda c, a, k, t=t: fused_multiply_add(t, a, k, c),
             (t,) * 4,
             multiplier,
             Timing(FITTED, latency=3),
@@ -176,6 +179,7 @@ def _integers() -> None:
 
 def _other(name: str, action: str, timing: Timing, doc: str, *slots: Slot, **traits: Any) -> None:
     """An instruction that the executor's method `action` carries out."""
+    timing = replace(timing, unit="memory" if action in ("load", "store") else "control")
     volatile = action != "load"
     ISA.add(
         Instruction(name, slots, timing, None, doc, None, volatile, traits | {"action": action})

@@ -28,7 +28,7 @@ Cell = tuple[Any, int]
 """A sequence and an index into it: where a register's or an immediate's value is."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Stream:
     """What a descriptor register holds."""
 
@@ -122,9 +122,8 @@ class Machine(Executor):
         return self.general[U16 if t.is_bool else t], register.index // register.width
 
     def address(self, operand: Address) -> int:
-        moved = (
-            int(self.peek(operand.register, U16)) if isinstance(operand.register, Register) else 0
-        )
+        register = operand.register
+        moved = int(self.peek(register, U16)) if isinstance(register, Register) else 0
         return 2 * (self.word(operand) + moved)
 
     # Timing
@@ -142,13 +141,6 @@ class Machine(Executor):
         )
         guard = inst.guard.index if isinstance(inst.guard, Register) else None
         timing = inst.spec.timing
-        unit = (
-            "compute"
-            if action == "compute"
-            else "memory"
-            if "type" in inst.spec.traits
-            else "control"
-        )
 
         def act() -> int | None:
             for read in reads:
@@ -163,7 +155,7 @@ class Machine(Executor):
                     ready[written] = self.now - 1 + timing.latency
             else:
                 self.spend(inst, timing.issue)
-            self.occupy(unit, start, self.now - start, inst)
+            self.occupy(timing.unit, start, self.now - start, inst)
             return target
 
         return act
@@ -237,7 +229,7 @@ class Machine(Executor):
                 banks.append((stream.address >> 1) % self.banks)
         (results, place), *sources = cells
         results[place] = meaning(*[values[i] for values, i in sources])
-        for stream, t in {id(stream): (stream, t) for _, stream, t in used}.values():
+        for stream, t in {stream: t for _, stream, t in used}.items():
             stream.address += stream.stride * t.bits // 16
             stream.length = (stream.length or 0) - 1
         self.spend(inst, 1)
@@ -272,16 +264,8 @@ class Machine(Executor):
                 part = slice(start, start + width)
                 sources = [views[n][part] if n in views else v[i] for n, (v, i) in enumerate(cells)]
                 views[0][part] = meaning(*sources[1:])
-        period = 2 * self.banks
-        reads, writes = (
-            tuple(
-                (at % period + (1 << 16) * period, by)
-                for n, (at, by) in walks.items()
-                if bool(n) == side
-            )
-            for side in (True, False)
-        )
-        cost = vector_cost(reads, writes, length, lanes, self.banks)
+        reads = tuple(walk for n, walk in walks.items() if n)
+        cost = vector_cost(reads, () if reduces else (walks[0],), length, lanes, self.banks)
         self.spend(inst, cost.steps)
         if reduces and inst.args[0] in inst.args[1:] and inst.spec.timing.latency > 1:
             self.stall(inst, "latency", (length - 1) * (inst.spec.timing.latency - 1))

@@ -33,6 +33,7 @@ class Scalars(Selector):
     def __init__(self, function: Function, header: Header) -> None:
         super().__init__(function, header)
         self.predicates: dict[Value, tuple[Virtual, bool]] = {}  # and whether it is negated
+        self.multiples: dict[tuple[int, Value, int], Virtual | Part] = {}  # made for addresses
 
     # Operands
 
@@ -158,16 +159,21 @@ class Scalars(Selector):
     # Memory
 
     def locate(self, buffer: Value, offset: Sum) -> Address:
-        return self._locate(self.address(buffer), bits_of(buffer.type.element) // 16, offset)
-
-    def _locate(self, base: Address, words: int, offset: Sum) -> Address:
+        base, words = self.address(buffer), bits_of(buffer.type.element) // 16
         total = base.register
         for value, times in offset.terms.items():
-            term, factor = self.low_half(value), times * words & 0xFFFF
-            if factor != 1 or not isinstance(term, Virtual | Part):
-                term = self.emit("imul16", R, term, factor)
+            term = self._multiple(value, times * words & 0xFFFF)
             total = term if total is None else self.emit("add16", R, total, term)
         return Address(base.symbol, total, offset.constant * words)
+
+    def _multiple(self, value: Value, factor: int) -> Virtual | Part:
+        key = id(self.code.block), value, factor
+        if key not in self.multiples:
+            term = self.low_half(value)
+            if factor != 1 or not isinstance(term, Virtual | Part):
+                term = self.emit("imul16", R, term, factor)
+            self.multiples[key] = term
+        return self.multiples[key]
 
     def access(self, name: str, op: Op, mask: Sequence[Value], *operands: Operand) -> None:
         guard, negated = self.predicate(mask[0]) if mask else (None, False)

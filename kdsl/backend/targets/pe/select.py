@@ -40,7 +40,7 @@ class ElementLoop:
     plan: Plan
     length: int
     before: list[Node]  # where its descriptors are loaded
-    shared: dict[int, Address] = field(default_factory=dict)  # by the id of a `Stepping`
+    destinations: dict[Stepping, Address] = field(default_factory=dict)
     # Sources that are an instruction's only one fill both files evenly.
     files: cycle[RegisterClass] = field(default_factory=lambda: cycle((SECOND, FIRST)))
 
@@ -89,7 +89,8 @@ class PESelector(Scalars):
         if len(vectors) == 1 and self.loop and vectors[0].steps:
             files = [next(self.loop.files)]
         descriptors = [self.describe(*pair) for pair in zip(vectors, files, strict=True)]
-        if len(descriptors) == 2 and spec.traits["lanes"] <= 1:
+        # A full step of neighbouring elements takes every bank, wherever its array lies.
+        if vectors[1:] and (spec.traits["lanes"] <= 1 or vectors[0].steps or vectors[0].stride > 1):
             descriptors[0].rival = descriptors[1]
         if isinstance(dst, Vector):
             dst = Address(register=self.describe(dst, DESTINATION).register)
@@ -205,11 +206,11 @@ class PESelector(Scalars):
             [value],
         )
         if self.loop and _lanes(value) == 1:
-            key = id(self.loop.plan.stepping[op])
-            if key not in self.loop.shared:
+            access, destinations = self.loop.plan.stepping[op], self.loop.destinations
+            if access not in destinations:
                 descriptor = self.describe(self._stepping(op), DESTINATION)
-                self.loop.shared[key] = Address(register=descriptor.register)
-            self.issue(spec, self.loop.shared[key], sources)
+                destinations[access] = Address(register=descriptor.register)
+            self.issue(spec, destinations[access], sources)
             return
         dst = self._whole(op, _lanes(value))
         read = [self.in_memory.get(x) for x in sources if isinstance(x, Value)]

@@ -11,8 +11,8 @@ from kdsl.backend.targets.pe.descriptors import STRIDES
 from kdsl.backend.targets.pe.isa import SELECTS
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Op, Region, Value
-from kdsl.ir.opkind import Effect
-from kdsl.ir.types import BOOL
+from kdsl.ir.opkind import Effect, OpKind
+from kdsl.ir.types import BOOL, Type
 
 # A loop's descriptors are all in use at once, and one first source is its counter.
 _SOURCES, _FOLDED_SOURCES, _DESTINATIONS = 30, 15, 16
@@ -62,7 +62,7 @@ def _parts(value: Value) -> list[tuple[Value, int]]:
     return []
 
 
-@dataclass
+@dataclass(eq=False)
 class Stepping:
     """An access that a loop makes once a trip, `stride` elements on from the last."""
 
@@ -138,7 +138,7 @@ def has_instruction(op: Op) -> bool:
     return len(op.results) == 1 and bool(op.args) and key_of(op) in SELECTS
 
 
-def key_of(op: Op) -> tuple:
+def key_of(op: Op) -> tuple[OpKind, Type, Type]:
     return op.kind, op.args[0].type.element, op.result.type.element
 
 
