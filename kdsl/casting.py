@@ -14,6 +14,7 @@ from kdsl.ir.opkind import OpKind
 from kdsl.ir.types import BF16, F16, F32, INT, U8, U32, Type, type_of
 
 _NEAREST = "nearest_even"
+_How = tuple[Any, str, bool, Any]  # the type, the rounding, whether to saturate, and the source
 
 
 def hif8(x: Any) -> Any:
@@ -42,12 +43,8 @@ def _check(given: Type, to: Type | None, rounding: str, random: Type | None) -> 
         raise TypeError(f"hybrid rounding takes an f32, f16 or bf16, not {given}; convert it first")
 
 
-def _cast(
-    apply: Callable[..., Any],
-    type_: Callable[[Any], Type],
-    how: tuple[Any, str, bool, Any],
-    x: Any,
-    *random: Any,
+def _convert(
+    apply: Callable[..., Any], type_: Callable[..., Type], how: _How, x: Any, *random: Any
 ) -> Any:
     """`apply` evaluates an op or emits it, and `type_` gives the type of a value."""
     t, rounding, saturate, source = how
@@ -74,23 +71,16 @@ def _cast(
     return apply(to_hif8, x, *operands, **attrs)
 
 
-def _eager_cast(
-    x: Any,
-    t: Any,
-    rounding: str = _NEAREST,
-    saturate: bool = False,
-    *,
-    random: Any = None,
-    source: Any = None,
-) -> Any:
-    operands = [np.asarray(x)]
-    if random is not None:
-        operands.append(np.asarray(random % 2**32, np.uint32) if type(random) is int else random)
-    how = t, rounding, saturate, source
-    return _cast(OpKind.__call__, type_of, how, *np.broadcast_arrays(*operands))
+def _eagerly(how: _How, x: Any, *random: Any) -> Any:
+    bits = [np.uint32(r % 2**32) if type(r) is int else r for r in random]
+    return _convert(OpKind.__call__, type_of, how, *np.broadcast_arrays(x, *bits))
 
 
-@macro(_eager_cast)
+@macro(_eagerly)
+def _cast(how: _How, *operands: Any) -> Any:
+    return elementwise(partial(_convert, call, typeof, constant(how, "how to cast")), *operands)
+
+
 def cast(
     x: Any,
     t: Any,
@@ -107,6 +97,5 @@ def cast(
     the type's largest number, as a float always does when it becomes an integer. `source=hif8`
     says that the u8 `x` is such a code.
     """
-    how = constant((t, rounding, saturate, source), "how to cast")
-    operands = (x,) if random is None else (x, random)
-    return elementwise(partial(_cast, call, typeof, how), *operands)
+    how = t, rounding, saturate, source
+    return _cast(how, x) if random is None else _cast(how, x, random)

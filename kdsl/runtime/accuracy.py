@@ -95,10 +95,8 @@ def _compare(got: Any, want: Any, errors: Any) -> tuple[int, int]:
         finite = maths.isfinite(y) & maths.isfinite(nearest) & maths.isfinite(exact)
         same = (bits_of(y) == bits_of(nearest)) | (y != y) & (nearest != nearest)
         mismatch = ~same & (~finite | (y == 0) & (exact == 0))
-        binade = max(
-            from_bits(bits_of(exact) & layout(F64).exponent_mask, F64), form.smallest_normal
-        )
-        error = abs(y - exact) / binade * (1 / form.epsilon)
+        binade = from_bits(bits_of(exact) & layout(F64).exponent_mask, F64)
+        error = abs(y - exact) / max(binade, form.smallest_normal) * (1 / form.epsilon)
         errors[i] = ops.select(mismatch, -1, ops.select(finite, error, 0))
         misrounded += finite & (y != nearest)
         mismatches += mismatch
