@@ -71,10 +71,9 @@ class Control(Values):
         if op.kind is ops.load:
             return self.aliased or op.args[0] in self.stored
         if op.regions:
-            watched_twice = op.effect >= Effect.FAULTS and any(self.uses[x] for x in op.results)
-            return watched_twice or any(
-                i.kind is ops.store or i.kind is ops.cycles for i in inside(op)
-            )
+            # Recalling a result would repeat the checks and the printing.
+            recalled = op.effect >= Effect.FAULTS and any(self.uses[x] for x in op.results)
+            return recalled or any(x.kind in (ops.store, ops.cycles) for x in inside(op))
         return op.kind in (ops.store, ops.cycles, ops.alloc, ops.table, core)
 
     def region(self, region: Region, wanted: Sequence[Value] | None = None) -> None:

@@ -22,7 +22,7 @@ from kdsl.ir.types import Type
 
 Action = Callable[[], Any]
 
-ROWS_AT_ONCE = 512  # few enough for the registers to stay in the cache
+ROWS_AT_ONCE = 2048  # enough for NumPy's overhead not to count
 RELOAD_DELAY = 4  # cycles after a store in which its vector cannot be loaded; assumed
 MAX_NESTING = 64
 
