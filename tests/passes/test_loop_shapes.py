@@ -199,6 +199,14 @@ def first_zero_wins(a):
 
 
 @case("N")
+def nan_is_skipped(a):
+    best = a[0] if len(a) else np.float64(1)
+    for i in range(len(a)):
+        best = min(best, a[i])
+    return best
+
+
+@case("N")
 def nan_replaces_the_extreme(a):
     best = 0.0
     for i in range(len(a)):

@@ -7,7 +7,7 @@ from typing import Any
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Simplifier
 from kdsl.backend.passes.plan import Plan
-from kdsl.backend.passes.recurrences import Selection
+from kdsl.backend.passes.recurrences import Recurrence, Selection
 from kdsl.backend.passes.reorder import PARTIALS
 from kdsl.backend.passes.rewrite import Rewriter
 from kdsl.backend.passes.streams import Streams, divergent_core
@@ -17,6 +17,7 @@ from kdsl.backend.passes.width import register_lanes, stream_count, strip_lanes
 from kdsl.backend.target import Vectors
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, TRUE, Const, Value, const
+from kdsl.ir.opkind import Effect
 from kdsl.ir.types import I32
 
 _SHORT_TAIL = 8  # lanes
@@ -31,6 +32,7 @@ class Layout:
         self.b, self.plan, self.modest = b, plan, modest
         self.scalar = Rewriter(b, known)
         self.trips, *self.initial = self.scalar.new(plan.loop.args)
+        self.untracked: list[Recurrence] = []  # what the widest strips use instead, if anything
         self.hints = self.scalar.hints(plan.loop)
 
     def emit(self) -> Values:
@@ -66,7 +68,8 @@ class Layout:
         tail: Value | None = None,
     ) -> tuple[Value, Values]:
         """`count` strips, then one of `tail` trips. Gives the strips done, and what is carried."""
-        b, plan, groups = self.b, self.plan, self.plan.recurrences
+        b, plan = self.b, self.plan
+        groups = self.untracked if lanes == self.lanes and self.untracked else plan.recurrences
         own = [[initial[n] for n in group.positions] for group in groups]
         states = [group.start(b, xs, lanes) for group, xs in zip(groups, own, strict=True)]
         in_registers = plan.partials if lanes == PARTIALS and tail is None else []
@@ -82,7 +85,7 @@ class Layout:
             code.partials = dict(zip(in_registers, held, strict=True))
             if active:
                 code.mask = b(ops.lt, code.lane_numbers, b.splat(active, lanes))
-            after = [x for state in code.run(before, number) for x in state]
+            after = [x for state in code.run(groups, before, number) for x in state]
             return *after, *code.partials.values()
 
         def trip(number: Value, _: Value, *values: Value) -> Values:
@@ -101,7 +104,11 @@ class Layout:
         for group, xs, state in zip(groups, own, final, strict=True):
             for position, x in zip(group.positions, group.finish(b, xs, state), strict=True):
                 results[position] = x
-        return done if plan.bails else count, results
+        unsure = b.any(*(group.is_unsure(b, x) for group, x in zip(groups, final, strict=True)))
+        results = [
+            b(ops.select, unsure, old, new) for old, new in zip(initial, results, strict=True)
+        ]
+        return b(ops.select, unsure, 0, done if plan.bails else count), results
 
     def with_masked_tail(self) -> Values:
         b, lanes = self.b, self.lanes
@@ -124,6 +131,9 @@ class Layout:
             narrow = widest  # so that every strip starts on a multiple of its width
         elif repeatable is FALSE and narrow < widest:
             narrow = min(narrow, _SHORT_TAIL)
+        cheaper = [group.untracked() for group in plan.recurrences]
+        if narrow < widest and plan.loop.effect < Effect.WRITES and cheaper != plan.recurrences:
+            self.untracked = cheaper
 
         def vectors(done: Value, values: Values) -> tuple[Value, Values]:
             if streamed := repeatable is not FALSE and self.streams(narrow, limit, repeatable):
@@ -131,7 +141,8 @@ class Layout:
             else:
                 done, values = self.stage(widest, done, limit, values)
             if narrow < widest or repeatable is not FALSE:
-                end = b(ops.min_, limit, b(ops.add, done, widest)) if plan.bails else limit
+                briefly = plan.bails and not self.untracked  # the wide strips may soon take over
+                end = b(ops.min_, limit, b(ops.add, done, widest)) if briefly else limit
                 done, values = self.stage(narrow, done, end, values, repeatable)
             return done, values
 

@@ -16,7 +16,7 @@ from kdsl.backend.passes.fold import Simplifier
 from kdsl.backend.passes.verdicts import Refusal
 from kdsl.backend.passes.widen import Widener
 from kdsl.ir import ops
-from kdsl.ir.nodes import Const, Region, Value, const
+from kdsl.ir.nodes import FALSE, Const, Region, Value, const
 from kdsl.ir.opkind import Effect, OpKind
 from kdsl.ir.types import F32, I32, Type
 
@@ -57,6 +57,13 @@ class Recurrence:
     def finish(self, b: Simplifier, initial: Values, state: Values) -> Values:
         return state
 
+    def untracked(self) -> Recurrence:
+        """A cheaper form, for strips that can be run again if it leaves the answer unsure."""
+        return self
+
+    def is_unsure(self, b: Simplifier, state: Values) -> Value:
+        return FALSE
+
 
 @dataclass
 class Reduction(Recurrence):
@@ -75,7 +82,7 @@ class Reduction(Recurrence):
         return [strip.b(ops.select, strip.mask, strip.wide(self.following[0]), state[0])]
 
     def finish(self, b: Simplifier, initial: Values, state: Values) -> Values:
-        total = b(ops.reduce, state[0], by=self.by)
+        total = _across_lanes(b, state[0], self.by)
         return [total if self.by in (ops.min_, ops.max_) else b(self.by, initial[0], total)]
 
 
@@ -100,6 +107,24 @@ class Tally(Reduction):
 
     def finish(self, b: Simplifier, initial: Values, state: Values) -> Values:
         return state
+
+
+@dataclass
+class Extreme(Reduction):
+    """A float minimum or maximum that forgets which trip it came from."""
+
+    def is_unsure(self, b: Simplifier, state: Values) -> Value:
+        """That matters only if it is a zero, and the lanes hold zeros of both signs."""
+        (lanes,) = state
+        best = b.splat(_across_lanes(b, lanes, self.by), lanes.type.lanes)
+        bits = [b(ops.bitcast, x, to=x.type.unsigned.element) for x in (lanes, best)]
+        return b.any_lane(b(ops.and_, b(ops.eq, lanes, best), b(ops.ne, *bits)))
+
+
+def _across_lanes(b: Simplifier, vector: Value, by: OpKind) -> Value:
+    t = vector.type.element
+    compared = F32 if t.is_float and t.bits < F32.bits else t
+    return b.convert(b(ops.reduce, b.convert(vector, compared), by=by), t)
 
 
 @dataclass
@@ -168,11 +193,7 @@ class Selection(Recurrence):
         running = took = b(ops.le, 0, when)
         if self.key is not None:
             keys = b(ops.select, took, values[self.key], self.worst(values[self.key].type))
-            t = keys.type.element
-            exact = (
-                F32 if t.is_float and t.bits < F32.bits else t
-            )  # machines compare narrow floats so
-            best = b.convert(b(ops.reduce, b.convert(keys, exact), by=self.by), t)
+            best = _across_lanes(b, keys, self.by)
             running = b(ops.and_, took, b(ops.eq, keys, b.splat(best, lanes)))
 
         def winner() -> Values:
@@ -192,6 +213,14 @@ class Selection(Recurrence):
             pairs = zip(found(), initial, strict=True)
             return [b(ops.select, b.any_lane(took), new, old) for new, old in pairs]
         return b.branch(b.any_lane(took), found, lambda: initial)
+
+    def untracked(self) -> Recurrence:
+        alone = self.key is not None and len(self.positions) == 1 and not takes_nan(self)
+        return (
+            Extreme(self.body, self.positions, self.by)
+            if alone and self.params[0].type.is_float
+            else self
+        )
 
     def worst(self, t: Type) -> float:
         if not t.format:

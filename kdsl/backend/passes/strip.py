@@ -10,7 +10,7 @@ from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Simplifier
 from kdsl.backend.passes.interleave import interleave
 from kdsl.backend.passes.plan import Plan
-from kdsl.backend.passes.recurrences import Cursor
+from kdsl.backend.passes.recurrences import Cursor, Recurrence
 from kdsl.backend.passes.reorder import PARTIALS
 from kdsl.backend.passes.rewrite import inside
 from kdsl.backend.passes.widen import Widener
@@ -37,11 +37,11 @@ class Strip(Widener):
         self.lane_numbers = const(first.type.vector(lanes), np.arange(lanes))
         self.map[plan.counter] = builder(ops.add, builder.splat(first, lanes), self.lane_numbers)
 
-    def run(self, states: list[Values], number: Value) -> list[Values]:
+    def run(self, groups: list[Recurrence], states: list[Values], number: Value) -> list[Values]:
         """From each recurrence's state to its next."""
         b, plan = self.b, self.plan
         arguments = [self[plan.counter], *plan.body.params[1:]]
-        for group, state in zip(plan.recurrences, states, strict=True):
+        for group, state in zip(groups, states, strict=True):
             for position, value in zip(group.positions, state, strict=False):
                 arguments[position + 1] = value
         self.inline(plan.body, arguments)
@@ -49,7 +49,7 @@ class Strip(Widener):
             [b(ops.add, state[0], b(ops.count, self.kept[group.keeps], to=state[0].type))]
             if isinstance(group, Cursor)
             else group.advance(self, state, number)
-            for group, state in zip(plan.recurrences, states, strict=True)
+            for group, state in zip(groups, states, strict=True)
         ]
 
     def inline(self, region: Region, arguments: Values = ()) -> Values:

@@ -1,6 +1,6 @@
 """Chooses a strip's lanes, from the body's types, critical path and register pressure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from kdsl.backend.passes.cost import cost, latency
 from kdsl.backend.passes.divergence import diverges
@@ -14,7 +14,8 @@ from kdsl.ir.nodes import Const, Op, Region, Value
 
 _ISSUE_WIDTH = 3  # vector instructions a cycle
 _USUAL_REGISTERS, _MOST_REGISTERS = 4, 8  # that one value of a strip spans
-_STRIP_SIZE = 640  # instructions, beyond which more copies only cost compile time and spills
+_OVERLAPPED = 80  # cycles of one strip's chain that a CPU can overlap with the next strip by itself
+_STRIP_SIZE = 1200  # instructions, beyond which more copies only cost compile time and spills
 
 
 def register_lanes(plan: Plan) -> int:
@@ -44,6 +45,8 @@ def strip_lanes(plan: Plan, lanes: int) -> int:
             registers = _MOST_REGISTERS  # a compressing store has a fixed cost, best shared widely
         room = machine.vector_registers * 3 // 2 - _broadcasts(plan)
         registers = min(registers, room // _pressure([plan.body], plan))
+        if not irregular and _critical_path(plan.body.params, code, machine) > _OVERLAPPED:
+            registers = _MOST_REGISTERS  # spills cost less than waiting
     registers = min(registers, _STRIP_SIZE // max(plan.size, 1))
     return _capped(plan, lanes * _power_of_two(registers))
 
@@ -63,7 +66,8 @@ def _wanted_and_room(loop: Op, plan: Plan) -> tuple[int, int]:
     """The independent copies that would keep the units busy through a trip, and those that fit."""
     machine = plan.machine
     work = sum(cost(op, machine) for op in inside(loop) if not plan.varying.isdisjoint(op.results))
-    wanted = -(-_critical_path(loop, machine) * _ISSUE_WIDTH // max(work, 1))
+    path = _critical_path((param for _, param, _, _ in carried(loop)), inside(loop), machine)
+    wanted = -(-path * _ISSUE_WIDTH // max(work, 1))
     held = _pressure(loop.regions, plan) + 2 * diverges(loop, plan.varying)  # mask, frozen value
     # Spills cost little while the units are waiting anyway, so the registers are oversubscribed.
     return wanted, machine.vector_registers * 3 // 2 // held
@@ -89,10 +93,10 @@ def _broadcasts(plan: Plan) -> int:
     return sum(x not in plan.varying and not isinstance(x, Const) for x in operands)
 
 
-def _critical_path(loop: Op, machine: Capabilities) -> int:
-    """Cycles from a trip's carried values to the next trip's."""
-    ready: dict[Value, int] = {param: 0 for _, param, _, _ in carried(loop)}
-    for op in inside(loop):
+def _critical_path(sources: Iterable[Value], code: Iterable[Op], machine: Capabilities) -> int:
+    """The most cycles that any result must wait for these values."""
+    ready = dict.fromkeys(sources, 0)
+    for op in code:
         if waits := [ready[x] for x in op.args if x in ready]:
             ready.update(dict.fromkeys(op.results, max(waits) + latency(op, machine)))
     return max(ready.values(), default=1)
