@@ -209,7 +209,7 @@ class Layout:
         self.lanes = number * lanes
         count = b(ops.select, repeatable, b(ops.floordiv, end, lanes), 0)
         streams = Streams(b, plan, core, lanes, count, self.scalar.map)
-        b.branch(b(ops.lt, 0, count), lambda: streams.emit(number) or ())
+        b.branch(b(ops.lt, 0, count), lambda: streams.emit(number))
         return b(ops.mul, count, lanes)
 
     def repeatable(self) -> Value:

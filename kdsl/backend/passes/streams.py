@@ -55,7 +55,7 @@ class Streams:
         )
         self.early = [x for op in self.before.ops for x in op.results]
 
-    def emit(self, streams: int) -> None:
+    def emit(self, streams: int) -> Values:
         """Run all `count` strips, of which there is at least one."""
         b = self.b
         started = [self.begin(const(self.count.type, n)) for n in range(streams)]
@@ -94,6 +94,7 @@ class Streams:
 
         initial = [const(self.count.type, streams), *(x for state in started for x in state)]
         b.repeat(initial, unfinished, until_one_finishes)
+        return ()
 
     def strip(self, number: Value) -> Strip:
         """Once the strips run out, a stream idles on the last one, and stores nothing."""
