@@ -161,10 +161,10 @@ class LaneSelector(Selector):
         return x.times(y.constant) if not y.terms else None if x.terms else y.times(x.constant)
 
     def scalar(self, name: str, *operands: Operand) -> Virtual:
-        key = self.isa[f"s.{name}"], *operands, Setting("t", I32.name)
-        if key not in self.known:
+        spec, suffix = self.isa[f"s.{name}"], Setting("t", I32.name)
+        if (key := (spec, *operands, suffix)) not in self.known:
             self.known[key] = Virtual(self.class_of(I32))
-            self.code.emit(key[0], self.known[key], *key[1:])
+            self.code.emit(spec, self.known[key], *operands, suffix)
         return self.known[key]
 
     def summed(self, terms: tuple[tuple[Virtual, int], ...]) -> Virtual:

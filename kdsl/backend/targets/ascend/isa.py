@@ -13,9 +13,9 @@ from kdsl.ir import formats, maths, ops
 from kdsl.ir.opkind import OpKind
 from kdsl.ir.types import BOOL, I32, U8, Type
 from kdsl.library import simd_convert, simd_memory
-from kdsl.library.lanes import MASK, Intrinsics, Lanes, register
+from kdsl.library.lanes import MASK, Intrinsics, Lanes, flushed, register
 from kdsl.library.lanes_memory import read, write
-from kdsl.library.simd import INSTRUCTIONS, MOVABLE
+from kdsl.library.simd import FLOATS, INSTRUCTIONS, MOVABLE
 
 # Spills go to 8 KiB of the buffer that a kernel's arrays do not get: 256 bytes or 32 apiece.
 VECTOR_SLOTS = RegisterClass.numbered("vslot{}", range(28))
@@ -153,11 +153,12 @@ for _kind in (ops.neg, ops.abs_, ops.not_, maths.sqrt):
     _scalar(_kind, "v")
 for _kind in (ops.add, ops.sub, ops.mul, ops.and_, ops.or_, ops.xor, ops.shl, ops.shr, ops.min_):
     _scalar(_kind, "vv")
-for _kind in (ops.max_, ops.div, ops.floordiv, ops.mod, *ops.COMPARISONS):
+for _kind in (ops.max_, ops.floordiv, ops.mod, *ops.COMPARISONS):
     _scalar(_kind, "vv")
 _scalar(ops.fma, "vvv")
 _scalar(ops.select, "pvv")
 _scalar(ops.convert, "v", to=SCALAR_TYPES, rounding=formats.INTEGER_ROUNDINGS)
+SCALAR_INSTRUCTIONS.add("div", "vv", FLOATS, lambda x, y, t: flushed(flushed(x) / flushed(y)))
 SCALAR_INSTRUCTIONS.add("mov", "v", SCALAR_TYPES, lambda x, t: x)
 
 
