@@ -81,6 +81,23 @@ def gcd_by_distance(u, v):
     return u << k
 
 
+def gcd_by_cases(u, v):
+    u, v = kdsl.u32(abs(u) & 0x7FFFFFFF), kdsl.u32(abs(v) & 0x7FFFFFFF)
+    if u == 0:
+        u, v = v, u
+    k = ctz(u | v) & 31
+    u >>= ctz(u) & 31
+    for _ in range(31):
+        if v == 0:
+            break
+        v >>= ctz(v)
+        if v < u:
+            u, v = v, u - v
+        else:
+            v -= u
+    return i32(u << k)
+
+
 def gcd_unmasked(a, b):
     a, b = abs(a), abs(b)
     k = ctz(a | b)
@@ -96,7 +113,13 @@ def gcd_unmasked(a, b):
 
 @pytest.mark.parametrize(
     "function, most",
-    [(gcd, 258), (gcd_by_extremes, 275), (gcd_by_distance, 275), (gcd_unmasked, 1200)],
+    [
+        (gcd, 258),
+        (gcd_by_extremes, 275),
+        (gcd_by_distance, 275),
+        (gcd_by_cases, 283),
+        (gcd_unmasked, 1200),
+    ],
 )
 def test_gcd(rng, function, most):
     a, b = gcd_inputs(rng)

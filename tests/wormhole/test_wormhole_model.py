@@ -121,6 +121,7 @@ def test_hazards_are_faults(text, complaint):
         ("sfpstore L0,4,3,8 | sfpload L1,4,3,8", 6),
         ("sfpstore L0,4,3,8 | sfpload L1,4,3,16", 2),
         ("replay 0,2,1,1 | sfpnot L0,L0 | sfpnot L1,L1 | replay 0,2,0,0", 4),
+        (".enter 0 | .loop 3, i | .trip 0, 3 | sfpnop | .end", 3),
         (".aside | sfpnot L0,L0 | .end | sfpnop", 1),
     ],
 )

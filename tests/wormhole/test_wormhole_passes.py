@@ -116,10 +116,14 @@ def test_a_distance_is_ordered_only_if_it_cannot_overflow():
     def small(a, b):
         return abs((a & 255) - (b & 255)) ^ min(a & 255, b & 255)
 
+    def by_cases(a, b):
+        return (b - a if a < b else a - b) ^ min(a, b)
+
     def any_size(a, b):
         return abs(a - b) ^ min(a, b)
 
     assert "abs" not in kinds(transformed(small, lambda f: order_distances(f, CONTEXT)).body)
+    assert "max" in kinds(transformed(by_cases, lambda f: order_distances(f, CONTEXT)).body)
     assert "abs" in kinds(transformed(any_size, lambda f: order_distances(f, CONTEXT)).body)
 
 

@@ -23,6 +23,12 @@ def reassociate(function: Function, context: Context) -> Function:
     return remove_dead_code(_Reassociator(Folder(context), function).function(function))
 
 
+def _changes_only_signedness(x: Value) -> bool:
+    if not x.op or x.kind is not ops.convert or len(x.op.attrs) > 1:
+        return False
+    return x.args[0].type.is_int and x.args[0].type.bits == x.type.bits
+
+
 class _Reassociator(Rewriter):
     b: Folder
 
@@ -36,6 +42,8 @@ class _Reassociator(Rewriter):
         leaves, size, pending = [], 1, list(zip(root.args, _SIGNS[root.kind], strict=True))
         while pending:
             x, sign = pending.pop()
+            if self.uses[x] == 1 and _changes_only_signedness(x):
+                (x,) = x.args
             # A shared `x + 1` can be looked through too, since it stays one term.
             single = sum(not isinstance(operand, Const) for operand in x.args) == 1
             if x.kind in _SIGNS and size < _MOST_TERMS and (single or self.uses[x] == 1):
@@ -68,7 +76,11 @@ class _Reassociator(Rewriter):
         if needed >= size:
             return super().visit(op)
         first = [(const(op.result.type, constant), 1)] if constant or not terms else []
-        return (self.total(first + [(self[x], sign) for x, sign in terms]),)
+        return (
+            self.total(
+                first + [(self.b.convert(self[x], op.result.type), sign) for x, sign in terms]
+            ),
+        )
 
     def total(self, terms: list[tuple[Value, int]]) -> Value:
         """While every term has been negative, the sum is held negated."""

@@ -13,6 +13,7 @@ from kdsl.backend.passes.rewrite import Rewriter, carried
 from kdsl.backend.passes.uses import use_counts
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Value, const
+from kdsl.ir.types import integer
 
 
 def choose_signs(function: Function) -> Function:
@@ -20,7 +21,7 @@ def choose_signs(function: Function) -> Function:
 
 
 def order_distances(function: Function, context: Context) -> Function:
-    """`abs(p - q)` is `max - min`, which is cheaper wherever one of those is wanted anyway."""
+    """Writes a distance as `max - min`, whose sign is known, if one of those is wanted anyway."""
     return _Distances(Folder(context), function).function(function)
 
 
@@ -32,11 +33,19 @@ class _Distances(Rewriter):
         self.ordered = {frozenset(op.args): op.args for op in extremes}
 
     def visit(self, op: Op) -> Values:
-        x = op.args[0] if op.kind is ops.abs_ else None
-        if x and x.kind is ops.sub and x in self.facts.exact and frozenset(x.args) in self.ordered:
-            pair = self.new(self.ordered[frozenset(x.args)])
-            return (self.b(ops.sub, self.b(ops.max_, *pair), self.b(ops.min_, *pair)),)
-        return super().visit(op)
+        if not (pair := self.ordered.get(frozenset(self.ends(op)))):
+            return super().visit(op)
+        high, low = (self.b(kind, *self.new(pair)) for kind in (ops.max_, ops.min_))
+        return (self.b(ops.sub, high, low),)
+
+    def ends(self, op: Op) -> Values:
+        """The integers whose distance this op gives, if it does."""
+        match op.kind, *op.args:
+            case ops.abs_, Value(ops.sub) as difference if difference in self.facts.exact:
+                return difference.args
+            case ops.select, Value(ops.lt | ops.le, (p, q)), Value(ops.sub, x), Value(ops.sub, y):
+                return x if (x, y) == ((q, p), (p, q)) and p.type.is_int else ()
+        return ()
 
 
 def tests_nonzero(condition: Value, facts: Facts) -> Value | None:
@@ -68,7 +77,12 @@ class _Chooser(Rewriter):
         *_, following, result = list(carried(loop))[place]
         counted = any(op.kind is ops.ctz and op.args[0] is x for op in body.ops)
         wanted_after = following.kind is ops.sub and following.args[1] in body.results
-        suits = x.type.signed and counted and wanted_after and not self.uses[result]
+        suits = (
+            self.facts[x].fits(integer(x.type.bits))
+            and counted
+            and wanted_after
+            and not self.uses[result]
+        )
         return place if suits else None
 
     def visit_while(self, op: Op) -> Values:
@@ -86,7 +100,8 @@ class _Chooser(Rewriter):
 
         def holds(*values: Value) -> Value:
             negated = values[place]
-            self.bind(test.params, [*values[:place], b(ops.abs_, negated), *values[place + 1 :]])
+            size = b.convert(b(ops.abs_, b.convert(negated, integer(x.type.bits))), x.type)
+            self.bind(test.params, [*values[:place], size, *values[place + 1 :]])
             self.lowest_bit[x] = b(ops.and_, negated, self[x])
             return b(ops.ne, self.lowest_bit[x], const(x.type, 0))
 

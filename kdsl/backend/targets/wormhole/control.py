@@ -218,7 +218,7 @@ class Control(Values):
         register = self.source(x.args[0])
         if x.kind is sfpu.zero:
             for op in guarded:
-                if op.kind is ops.clz and op.args == x.args:
+                if op.kind is ops.clz and self.operands.get(op.args[0]) is register:
                     self.counted[op.result] = self.make(isa.sfplz, register, 10 if wanted else 2)
                     return
             self.put(isa.sfpsetcc, register, 0, 6 if wanted else 2)
@@ -329,7 +329,8 @@ class Control(Values):
         registers = self.carry(test.params, op.args)
         used = [self.uses[x] > 0 for x in op.results]
         kept, following = list(compress(registers, used)), list(compress(body.results, used))
-        idle = op.attrs.get("idle", 0)
+        promised = "cut" not in op.attrs
+        idle = op.attrs.get("idle", 0) * promised
         # The last trip is a copy of its own if that lets it leave out what only the next needs.
         innermost = not any(inner.kind in ops.LOOPS for inner in inside(op))
         peeled = int(not all(used) and bound > idle and innermost)
@@ -346,9 +347,10 @@ class Control(Values):
 
         def last() -> None:
             self.region(body, following)
-            with self.aside(op.at):
-                self.recall(body.results)
-                go_on(body.results, idle)
+            if promised:
+                with self.aside(op.at):
+                    self.recall(body.results)
+                    go_on(body.results, idle)
             self.assign(kept, following)
 
         def go_on(values: Sequence[Value], trips: int) -> None:
@@ -366,7 +368,7 @@ class Control(Values):
                     trip(whole, [register for register in registers if register not in kept])
             if peeled:
                 trip(last)
-            else:
+            elif promised:
                 with self.aside(op.at):
                     go_on(test.params, idle)
         self.operands.update(zip(op.results, registers, strict=True))

@@ -37,6 +37,7 @@ class Machine(Executor):
         self.previous: Inst | None = None  # what issued in the last cycle
         self.stored: dict[int, int] = {}  # when each address of Dst can next be loaded
         self.clock = 0  # as `now`, but rows that run side by side count once
+        self.blocks_run = 0
         self.width = 1  # how many trips are running side by side; 0 in an aside
         self.live: Sequence[Any] = [EVERY]  # for each row of the trip, the lanes with an element
         self.row = 0
@@ -122,8 +123,8 @@ class Machine(Executor):
         return int(counts)
 
     def trip(self, inst: Inst, body: list[Action]) -> None:
-        self.trips[0] += 1  # counted too, since loops are free
-        if max(self.clock, self.trips[0]) > self.cycle_budget:
+        self.blocks_run += 1  # counted too, since loops are free
+        if max(self.clock, self.blocks_run) > self.cycle_budget:
             raise self.over_budget(inst)
         for action in body:
             action()

@@ -19,6 +19,7 @@ from kdsl.backend.passes.trips import mark_idle_trips
 from kdsl.backend.passes.unroll import unroll_short_loops
 from kdsl.backend.target import Capabilities, Vectors
 from kdsl.backend.targets.wormhole import conditions
+from kdsl.backend.targets.wormhole.breaks import Breaks
 from kdsl.backend.targets.wormhole.folds import Folds, across_rows, along_row
 from kdsl.backend.targets.wormhole.stage import core, stage, with_launch_as_parameters
 from kdsl.ir import ops
@@ -99,10 +100,11 @@ def lower(function: Function, header: Header) -> Function:
     late = Context(MACHINE, legal=True)
     parameters = function.body.params
     function = unroll_short_loops(with_launch_as_parameters(function, header), early)
+    function = remove_dead_code(Breaks(Emitter()).function(function))
     function = Folds(Folder(early)).function(function)
     function = remove_dead_code(stage(simplify(function, early)))
-    function = simplify(tidy(expand(function, halfway), halfway), halfway)
-    function = order_distances(function, halfway)
+    function = tidy(expand(function, halfway), halfway)
+    function = simplify(order_distances(function, halfway), halfway)
     function = _Ranges(function).function(function)
     function = choose_signs(mark_idle_trips(remove_dead_code(function)))
     function = tidy(expand(function, late), late)
