@@ -228,6 +228,8 @@ def count(t: Type, mask: Any, to: Type = INT) -> Any:
 # Memory. An offset may have any integer type. A vector access has either a scalar offset, with
 # `lanes` elements `stride` offsets apart, or a vector of offsets. Lanes that the mask leaves out
 # touch nothing, and load as zero. Where stores collide, the highest lane wins.
+# A `safe=True` load stays inside its array on any path within the nearest `if` marked `guard`, or
+# with none, the function. `partial=True` marks the slot of a reordered reduction's partial total.
 
 
 def _access_lanes(buffer: Buffer, offset: Type, mask: Type | None, lanes: int) -> int:

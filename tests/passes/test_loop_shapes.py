@@ -356,6 +356,36 @@ def escape_time_by_break(re, im, out):
         out[i] = n
 
 
+@case("fff", None)
+def one_arm_stores_what_the_other_reads(c, a, out):
+    for i in range(len(c) - 1):
+        if c[i] > 0:
+            t = a[i]
+        else:
+            a[i + 1] = t = c[i] * 3 + c[i] * c[i]
+        out[i] = t
+
+
+@case("fff")
+def a_storing_arm_runs_before_a_reading_one(c, a, out):
+    for i in range(len(c) - 1):
+        if c[i] > 0:
+            a[i + 1] = t = c[i] * 3 + c[i] * c[i]
+        else:
+            t = a[i]
+        out[i] = t
+
+
+@case("ff", None)
+def a_narrow_cursor_wraps(a, out):
+    n = np.uint8(0)
+    for i in range(len(a)):
+        if a[i] > -2:
+            out[n] = a[i]
+            n += 1
+    return n
+
+
 @case("ff", None)
 def second_order_filter(x, y):
     for i in range(2, len(x)):
@@ -453,6 +483,70 @@ def test_a_step_that_wraps_round_cannot_slip_past_the_guard():
 
     with pytest.raises(IndexError):
         leap(np.zeros(10), 2**62)
+
+
+def test_a_condition_that_wraps_round_cannot_ease_the_guard():
+    @kdsl.kernel
+    def fill(a, n, m, k):
+        for i in range(n):
+            if i + k < m + k:
+                a[i] = 1
+
+    with pytest.raises(IndexError):
+        fill(np.zeros(5), 10**7, 5, 2**63 - 10)
+
+
+def test_a_load_proved_safe_by_its_path_stays_on_that_path():
+    @kdsl.kernel(fuse=False)
+    def settle(a, out, steps):
+        table = np.arange(4.0)
+        for i in range(len(a)):
+            k, s = a[i], 0.0
+            if 0 <= k < 8:
+                for _ in range(steps):
+                    s = s * 0.5 + table[k // 2]
+            out[i] = s
+
+    check(settle, [np.array([5, 2**40] * 50), np.zeros(100), 3])
+
+
+def test_lanes_past_an_exit_do_not_run_a_long_inner_loop():
+    @kdsl.kernel
+    def first_with_five(counts):
+        for i in range(len(counts)):
+            s = 0
+            for j in range(counts[i]):
+                s = s * 3 + j
+            if s == 5:
+                return i
+        return -1
+
+    assert first_with_five(np.array([1, 3] + [2**60] * 62)) == 1
+
+
+def test_a_nan_that_replaces_the_extreme_is_not_lost_among_threads():
+    @kdsl.kernel(threads=2)
+    def since_last_nan(a):
+        best = -1.0
+        for i in range(len(a)):
+            if not a[i] <= best:
+                best = a[i]
+        return best
+
+    a = np.zeros(10**6)
+    a[5], a[900_000] = 9, np.nan
+    assert since_last_nan(a) == 0
+
+
+def test_a_counting_while_may_span_more_than_a_signed_integer():
+    @kdsl.kernel
+    def strides(i, n):
+        count = 0
+        while i < n:
+            count, i = count + 1, i + 2**60
+        return count
+
+    check(strides, [-(2**62) - 5, 2**62])
 
 
 def documented_sum(terms):

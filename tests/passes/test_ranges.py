@@ -106,3 +106,11 @@ def test_invariants_leave_the_loop_and_equal_terms_merge():
     squares = [n for n, line in enumerate(lines) if "f32 = mul" in line]
     loops = [n for n, line in enumerate(lines) if " for " in line]
     assert "sqrt" not in "".join(lines) and len(squares) <= len(loops) and squares[0] < loops[0]
+
+
+def test_a_saturating_cast_demands_every_bit():
+    x = np.arange(100) << 33
+    clamped = kdsl.elementwise(lambda x: kdsl.cast(x + 1, kdsl.i8, saturate=True))
+    assert clamped(x).tolist() == [1] + [127] * 99
+    odd = kdsl.elementwise(lambda x: kdsl.cast(x * 2, kdsl.i8, saturate=True) & 1)
+    assert odd(x).tolist() == [0] + [1] * 99

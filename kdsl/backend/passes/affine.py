@@ -252,7 +252,7 @@ class Bounds:
             if op.kind is ops.for_:
                 counter = op.regions[0].params[0]
                 self.loops[counter], self.order[counter] = op, position
-        self.relied_on: list[Poly] = []  # trip counts, taken not to have wrapped
+        self.relied_on: list[Poly] = []  # what was taken not to have wrapped
 
     def span(self, poly: Poly) -> tuple[Poly, Poly] | None:
         low, high = self.lower(poly), self.upper(poly)

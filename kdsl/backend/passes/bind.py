@@ -22,6 +22,16 @@ def bind(function: Function, context: Context, leaves: Sequence[Any]) -> Functio
     for parameter, value in zip(function.interface.parameters, function.body.params, strict=True):
         if isinstance(value.type, Buffer) and not context.machine.holds(value.type.element):
             _refuse_unless_raw(function, parameter, value, context.machine)
+    made = [op.result for op in function.body.walk() if op.kind is ops.alloc]
+    for x in (*made, *function.body.results):
+        if (
+            not (t := x.type.element).weak
+            and not context.machine.holds(t)
+            and (t.bits < 64 or x in made)
+        ):
+            at, machine = x.op.at if x.op else function.interface.at, context.machine
+            message = f"the {machine.name} target has no {t} values"
+            raise CompileError(message, at, f"convert to one of its types: {machine.type_names}")
     plain = {
         x: Value(Buffer(x.type.element), name=x.name)
         for x in function.body.params

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from kdsl.backend.passes.rewrite import carried
+from kdsl.backend.passes.rewrite import carried, deciders
 from kdsl.ir import ops
 from kdsl.ir.nodes import Op, Region, Value
 from kdsl.ir.opkind import OpKind
@@ -47,10 +47,9 @@ def chain(body: Region, position: int) -> Chain | None:
             rows = list(carried(op))
             members.update(inner for initial, inner, _, _ in rows if initial in members)
             loops.extend(inner for _, inner, _, _ in rows if inner in members)
-            deciders = (op.regions[0].results[0], *op.args[: op.kind is ops.for_])
             return (
                 all(follows(x) for region in op.regions for x in region.ops)
-                and members.isdisjoint(deciders)
+                and members.isdisjoint(deciders(op))
                 and all(merges((inner, then), result) for _, inner, then, result in rows)
             )
         if op.kind is ops.if_:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import compress
 
 from kdsl.backend.passes.emit import Emitter, Values
-from kdsl.backend.passes.rewrite import Rewriter, carried
+from kdsl.backend.passes.rewrite import Rewriter, carried, deciders
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Region, Value, const
 from kdsl.ir.opkind import Effect
@@ -43,7 +43,7 @@ def _live(top: Region) -> set[Value | Op]:
                 ):
                     needs[result] += yielded
             elif op.regions:
-                needs[op] = [*op.args[: op.kind is ops.for_], op.regions[0].results[0], *parent]
+                needs[op] = [*deciders(op), *parent]
                 for initial, param, following, result in carried(op):
                     overwritten = _surely_runs(op) and isinstance(result.type, Type)
                     needs[result].append(following if overwritten else param)

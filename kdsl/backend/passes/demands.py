@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from kdsl.backend.passes.rewrite import carried
+from kdsl.backend.passes.rewrite import carried, trip_count
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Op, Region, Value
 from kdsl.ir.types import I64, INT, Type
@@ -39,7 +39,7 @@ def _flows(op: Op, address: int) -> Iterator[tuple[Value | None, Value, int]]:
         for region in op.regions:
             yield from ((r, x, 64) for r, x in zip(op.results, region.results, strict=True))
     elif op.regions:
-        yield from ((None, trips, address) for trips in op.args[: op.kind is ops.for_])
+        yield from ((None, trips, address) for trips in trip_count(op))
         for initial, param, following, result in carried(op):
             yield from ((result, param, 64), (param, initial, 64), (param, following, 64))
     elif op.kind is ops.and_ and isinstance(mask := op.args[1], Const) and (mask.number or 0) > 0:
@@ -48,7 +48,7 @@ def _flows(op: Op, address: int) -> Iterator[tuple[Value | None, Value, int]]:
         yield from ((op.result, x, 64 if op.kind is ops.select else address) for x in op.args)
     elif op.kind is ops.shl:
         yield from ((op.result, op.args[0], address), (None, op.args[1], 64))
-    elif op.kind is ops.convert and op.result.type.is_int:
+    elif op.kind is ops.convert and op.result.type.is_int and not op.attrs.get("saturate"):
         yield op.result, op.args[0], address if is_wide(op.result) else op.result.type.bits
     else:
         places = {ops.load: (1,), ops.store: (1,), ops.index: (0, 1), ops.alloc: (0,)}.get(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kdsl.backend.passes.rewrite import carried
+from kdsl.backend.passes.rewrite import carried, deciders
 from kdsl.ir import ops
 from kdsl.ir.nodes import Op, Region, Value
 
@@ -24,8 +24,7 @@ def dependents(region: Region, seeds: Iterable[Value]) -> set[Value]:
 
 def diverges(loop: Op, varying: set[Value]) -> bool:
     """Whether lanes may make different numbers of trips."""
-    deciders = (loop.regions[0].results[0], *loop.args[: loop.kind is ops.for_])
-    return not varying.isdisjoint(deciders)
+    return not varying.isdisjoint(deciders(loop))
 
 
 def _sweep(region: Region, found: set[Value]) -> bool:

@@ -43,7 +43,7 @@ class Emitter(Builder):
         otherwise: Callable[[], Values] = tuple,
         **attrs: Any,
     ) -> Values:
-        if isinstance(condition, Const):
+        if isinstance(condition, Const) and not (condition.number and "guard" in attrs):
             return then() if condition.number else otherwise()
         with self.scope(Scope(given=(condition, True))) as first:
             first.results = tuple(then())

@@ -72,6 +72,7 @@ class _Nest:
                 if eased == goals and (everywhere or all(x.constant is None for x in goals)):
                     return None
                 goals, everywhere = eased, False
+                bounds.relied_on += [affine[x] for x in comparison.args]
         naturals = [bounds.lower(goal) for goal in goals]
         if not all(x and affine.range(x).high >= 0 for x in naturals):
             return None
@@ -145,9 +146,11 @@ class _Guarding(HotRewriter):
         conditions = [self.condition(proof) for proof in proofs.values()]
         polys = [*nest.bounds.relied_on, *(x for p in proofs.values() for x in p.naturals)]
 
+        safe = list(nest.safe_loads(proofs))
+
         def unchecked() -> Values:
             self.proved.update(proofs)
-            self.safe.update(nest.safe_loads(proofs))
+            self.safe.update(safe)
             return self.visit_for(loop)
 
         def checked() -> Values:
@@ -156,7 +159,9 @@ class _Guarding(HotRewriter):
         if len(nest.variant) > _TOO_LONG_TO_COPY:
             return self.visit_for(loop)
         guard = b.all(*conditions, *self.no_wrapping(polys, nest.variant))
-        return b.branch(guard, unchecked, checked, cold=True)
+        # The guard may be true only because of the path to here, so it must stay to mark the place.
+        marked = {"guard": True} if safe and len(b.scopes) > 1 else {}
+        return b.branch(guard, unchecked, checked, cold=True, **marked)
 
     def condition(self, proof: _Proof) -> Value:
         b, affine = self.b, self.affine

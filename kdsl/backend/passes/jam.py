@@ -7,7 +7,7 @@ Each element still sees its operations in the source's order, so no bit changes.
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import groupby
 
 from kdsl.backend.passes.affine import Affine, affine_of
 from kdsl.backend.passes.context import Context
@@ -15,7 +15,7 @@ from kdsl.backend.passes.dead import remove_dead_code
 from kdsl.backend.passes.dependence import Dependences, accesses
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, defined_in, hot, inside
+from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, dealt, defined_in, hot, inside
 from kdsl.backend.passes.threads import require_no_faults
 from kdsl.backend.passes.vectorise import choose_loops
 from kdsl.backend.passes.verdicts import Refusal, Verdicts
@@ -170,18 +170,14 @@ class _Jammer(HotRewriter):
         return [copy.new(region.results) for copy in copies]
 
     def share(self, copies: list[Rewriter], loop: Op) -> None:
-        def dealt(values: Values) -> list[Values]:
-            rest = iter(values)
-            return [list(islice(rest, len(loop.results))) for _ in copies]
-
         def trip(counter: Value, *values: Value) -> Values:
             yielded = self.together(
-                copies, loop.regions[0], [[counter, *xs] for xs in dealt(values)]
+                copies, loop.regions[0], [[counter, *xs] for xs in dealt(values, len(copies))]
             )
             return FALSE, *(x for results in yielded for x in results[1:])
 
         self.b.at, lead = loop.at, copies[0]
         initial = [x for copy in copies for x in copy.new(loop.args[1:])]
         results = self.b.loop(lead[loop.args[0]], initial, trip, **lead.hints(loop), **loop.attrs)
-        for copy, values in zip(copies, dealt(results), strict=True):
+        for copy, values in zip(copies, dealt(results, len(copies)), strict=True):
             copy.bind(loop.results, values)

@@ -4,11 +4,11 @@ from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.dead import remove_dead_code
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.rewrite import HotRewriter, carried, defined_in, hot, inside
+from kdsl.backend.passes.rewrite import HotRewriter, carried, defined_in, hot, inside, other_operand
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Const, Function, Op, Value, const
 from kdsl.ir.opkind import Effect
-from kdsl.ir.types import INT
+from kdsl.ir.types import INT, U64
 
 _FEW_TRIPS, _SMALL_WHEN_UNROLLED = 8, 160
 _DEEPEST_NEST = 4
@@ -92,7 +92,7 @@ class _Normaliser(HotRewriter):
             closed = list(values)
             for n, (param, start) in enumerate(zip(body.params[1:], initial, strict=True)):
                 if move := steps.get(param):
-                    step = self[move.args[move.args[0] is param]]
+                    step = self[other_operand(move, param)]
                     total = b(ops.mul, b.convert(count, param.type), step)
                     closed[n] = b(ops.add if move.kind is ops.add else ops.sub, start, total)
             return closed
@@ -110,12 +110,13 @@ class _Normaliser(HotRewriter):
         initial = self.new(op.args)
         start = initial[test.params.index(param)]
         low, high = (start, self[limit]) if step > 0 else (self[limit], start)
-        gap = b(ops.sub, b(ops.max_, high, low), low)
-        if test.results[0].kind is ops.le:
-            runs = b.convert(b(ops.le, low, high), INT)
-            trips = b(ops.add, b(ops.floordiv, gap, abs(step)), runs)
-        else:
-            trips = b.ceil_div(gap, abs(step))
+        inclusive, gap = test.results[0].kind is ops.le, b(ops.sub, b(ops.max_, high, low), low)
+        if abs(step) > 1:  # the gap may be too wide for a signed integer
+            whole, part = (
+                b(kind, b.convert(gap, U64), abs(step)) for kind in (ops.floordiv, ops.mod)
+            )
+            gap = b.convert(whole if inclusive else b(ops.add, whole, b(ops.min_, part, 1)), INT)
+        trips = b(ops.add, gap, b.convert(b(ops.le, low, high), INT)) if inclusive else gap
 
         def trip(_: Value, *values: Value) -> Values:
             self.inline(test, values)

@@ -59,7 +59,8 @@ def _computes_with_wide(loop: Op) -> bool:
     if loop.kind not in ops.LOOPS:
         return False
     work = [op for op in inside(loop) if op.kind not in _ADDRESSING]
-    data = (x for op in work for x in (*op.args[2 * (op.kind is ops.store) :], *op.results))
+    operands = (op.args[2:] if op.kind is ops.store else op.args + op.results for op in work)
+    data = (x for values in operands for x in values)
     return any(map(is_wide, (*loop.results, *data)))
 
 
@@ -127,7 +128,7 @@ class _Narrower(Rewriter):
         return self.b.emit(op.kind, *map(self.operand, op.args), **op.attrs)
 
     def conversion(self, op: Op, to: Type | None = None) -> Value:
-        if not to and not op.args[0].type.is_float:
+        if not to and not (op.args[0].type.is_float or op.attrs.get("saturate")):
             to = self.held(op.result)
         return self.b(ops.convert, *self.new(op.args), **op.attrs | ({"to": to} if to else {}))
 

@@ -7,7 +7,7 @@ from kdsl.backend.passes.affine import Affine, Poly
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.cost import GATHER, WORTH_A_BRANCH, cost
 from kdsl.backend.passes.dependence import Dependences
-from kdsl.backend.passes.divergence import dependents
+from kdsl.backend.passes.divergence import dependents, diverges
 from kdsl.backend.passes.interleave import interleaved_stores
 from kdsl.backend.passes.ranges import Facts
 from kdsl.backend.passes.recurrences import (
@@ -17,7 +17,7 @@ from kdsl.backend.passes.recurrences import (
     recurrences,
     takes_nan,
 )
-from kdsl.backend.passes.rewrite import carried, inside
+from kdsl.backend.passes.rewrite import carried, deciders, inside, place_of
 from kdsl.backend.passes.steady import UNUSUAL, steady_body
 from kdsl.backend.passes.verdicts import Refusal
 from kdsl.backend.target import Vectors
@@ -27,6 +27,7 @@ from kdsl.ir.nodes import FALSE, Op, Value
 from kdsl.ir.opkind import Effect
 
 Apart = tuple[tuple[Value, Value], ...]  # pairs of buffers that share no memory
+_BRIEF = 1 << 16  # trips
 _LONGEST_BODY = 2500  # ops; a longer one takes more time to compile twice than vectors would save
 
 
@@ -121,7 +122,7 @@ class Plan:
     def screen_cursor(self, cursor: Cursor) -> None:
         for op in cursor.keeps.ops:
             if op.kind in (ops.store, ops.index) and not cursor.derived.isdisjoint(op.args):
-                place = op.args[op.kind is ops.store]
+                place = place_of(op)
                 step, rest = self.affine[place].split(self.affine.number(cursor.params[0]))
                 irregular = self.affine.mentions(rest, self.varying | cursor.derived)
                 packed = op.kind is ops.store and op.args[0].type.packed
@@ -135,10 +136,15 @@ class Plan:
             if op.kind in ops.LOOPS and op.effect >= Effect.WRITES:
                 why = f"the loop at line {op.at.line} stores before a trip's checks are all made"
                 raise Refusal(why)
-            if op.kind is ops.while_ and "bound" not in op.attrs:
-                if any(map(_checks, early[self.end_of(op) :])):
-                    why = f"the `while` at line {op.at.line} might run on after an exit or a fault"
-                    raise Refusal(why, "promise that it ends, with `kdsl.bounded`")
+            if self.may_run_long(op) and any(map(_checks, early[self.end_of(op) :])):
+                why = f"the loop at line {op.at.line} might run on after an exit or a fault"
+                raise Refusal(why, "promise that it ends, with `while kdsl.bounded(...)`")
+
+    def may_run_long(self, op: Op) -> bool:
+        """Whether it might, in a lane whose trip the source never reaches."""
+        if op.kind is ops.for_:
+            return diverges(op, self.varying) and self.affine.facts[op.args[0]].high > _BRIEF
+        return op.kind is ops.while_ and "bound" not in op.attrs
 
     def screen_gathers(self) -> None:
         """An uneven inner loop that does little but fetch is quicker one lane at a time."""
@@ -167,7 +173,7 @@ class Plan:
         sources: dict[Value, tuple[Value, ...]] = {}
         for op in self.body.walk():
             if op.kind in (ops.load, ops.store, ops.index):
-                place = op.args[op.kind is not ops.index]
+                place = place_of(op)
                 if not ("partial" in op.attrs or self.stride(place)):
                     pending.append(_narrow_index(place) or place)
                 pending += op.args[2:] if op.kind is ops.store else ()
@@ -178,7 +184,7 @@ class Plan:
                     zip(op.results, zip(*(r.results for r in op.regions), strict=True), strict=True)
                 )
             elif op.regions:
-                pending += [op.regions[0].results[0], *op.args[: op.kind is ops.for_]]
+                pending += deciders(op)
                 for initial, param, following, result in carried(op):
                     sources.update({result: (param,), param: (initial, following)})
             elif op.kind is ops.check:

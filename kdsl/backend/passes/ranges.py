@@ -152,7 +152,7 @@ class Facts:
                     with self._given(op.args[0], holds):
                         arms.append(self._now(x))
                 return arms[0].join(arms[1])
-            case ops.convert | ops.bitcast if not t.is_bool:
+            case ops.convert | ops.bitcast if not (t.is_bool or op.attrs.get("saturate")):
                 return operands[0]
             case ops.splat | ops.extract | ops.permute:
                 return operands[0]

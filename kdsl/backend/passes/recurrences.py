@@ -13,6 +13,7 @@ from kdsl.backend.passes.chains import chain, identity
 from kdsl.backend.passes.divergence import dependents
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Simplifier
+from kdsl.backend.passes.rewrite import other_operand, place_of
 from kdsl.backend.passes.verdicts import Refusal
 from kdsl.backend.passes.widen import Widener
 from kdsl.ir import ops
@@ -291,16 +292,17 @@ def _cursor(body: Region, position: int) -> Cursor | None:
         if len(moving := [arm for arm in arms if arm[1] is not param]) != 1:
             return None
         ((region, x),) = moving
-    if region is body or x.kind is not ops.add or x.args != (param, const(param.type, 1)):
+    if (
+        region is body
+        or param.type.bits < 32
+        or x.kind is not ops.add
+        or x.args != (param, const(param.type, 1))
+    ):
         return None
     derived, stores = dependents(body, [param]), False
     for op in body.walk():
-        used = [n for n, operand in enumerate(op.args) if operand in derived]
-        if (
-            op.kind in (ops.store, ops.index)
-            and used == [op.kind is ops.store]
-            and op in region.ops
-        ):
+        used = [x for x in op.args if x in derived]
+        if op.kind in (ops.store, ops.index) and used == [place_of(op)] and op in region.ops:
             stores |= op.kind is ops.store
         elif used and op.kind not in (ops.add, ops.convert):
             return None
@@ -331,7 +333,7 @@ def _update(x: Value, param: Value) -> tuple[list[Test], Value]:
         tests, candidate = _update(x.args[1 if holds else 2], param)
         return _conjuncts(x.args[0], holds) + tests, candidate
     if x.kind in (ops.min_, ops.max_) and param in x.args:
-        candidate = x.args[x.args[0] is param]
+        candidate = other_operand(x, param)
         worse, better = (param, candidate) if x.kind is ops.max_ else (candidate, param)
         if x.args[0] is param:
             return [Test(ops.lt, (worse, better))], candidate

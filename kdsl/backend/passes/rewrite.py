@@ -18,6 +18,31 @@ def carried(loop: Op) -> Iterator[tuple[Value, Value, Value, Value]]:
     return zip(loop.args[skip:], params, following, loop.results, strict=True)
 
 
+def trip_count(loop: Op) -> Values:
+    """That of a `for`; a `while` has none."""
+    return loop.args[:1] if loop.kind is ops.for_ else ()
+
+
+def deciders(loop: Op) -> Values:
+    """The values that say when a loop ends."""
+    return *trip_count(loop), loop.regions[0].results[0]
+
+
+def place_of(op: Op) -> Value:
+    """The offset of a load or a store, or the index of an `index`."""
+    return op.args[0] if op.kind is ops.index else op.args[1]
+
+
+def other_operand(x: Value, known: Value) -> Value:
+    return x.args[1] if x.args[0] is known else x.args[0]
+
+
+def dealt(values: Values, hands: int) -> list[Values]:
+    """Cut into equal runs."""
+    each = len(values) // hands
+    return [values[n * each : (n + 1) * each] for n in range(hands)]
+
+
 def inside(op: Op) -> Iterator[Op]:
     for region in op.regions:
         yield from region.walk()

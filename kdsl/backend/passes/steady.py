@@ -29,7 +29,8 @@ def steady_body(loop: Op, affine: Affine, context: Context, may_bail: bool) -> R
     for _, param, following, _ in carried(loop):
         for nan_test in _nan_tests(following, param):
             _assume(nan_test, False, assumed)
-    if not may_bail or not (assumed or any(op.kind.effect is Effect.FAULTS for op in body.walk())):
+    unusual = (op.kind.effect is Effect.FAULTS or "cold" in op.attrs for op in body.walk())
+    if not may_bail or not (assumed or any(unusual)):
         return body
     steadier = _Steadier(context, affine, assumed, dependents(body, body.params) - {*body.params})
     region, steadier.b.at = steadier.b.current, loop.at

@@ -4,13 +4,14 @@ Like a wide strip, this hides the inner loop's latency. Unlike one, it does not 
 wait for the slowest of all, and it needs no power of two of registers.
 """
 
-from itertools import islice
+from functools import partial
 
 from kdsl.backend.passes.divergence import diverges
 from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Simplifier
 from kdsl.backend.passes.lockstep import Lockstep, lockstep, only_computes
 from kdsl.backend.passes.plan import Plan
+from kdsl.backend.passes.rewrite import dealt
 from kdsl.backend.passes.strip import Strip
 from kdsl.ir import ops
 from kdsl.ir.nodes import Op, Region, Value, const
@@ -60,32 +61,30 @@ class Streams:
         b = self.b
         started = [self.begin(const(self.count.type, n)) for n in range(streams)]
 
-        def dealt(values: Values) -> list[Values]:
-            rest = iter(values)
-            return [list(islice(rest, len(values) // streams)) for _ in range(streams)]
+        each = partial(dealt, hands=streams)
 
         def unfinished(_: Value, *values: Value) -> Value:
-            return b.any(*(b(ops.lt, state[0], self.count) for state in dealt(values)))
+            return b.any(*(b(ops.lt, state[0], self.count) for state in each(values)))
 
         def until_one_finishes(following: Value, *values: Value) -> Values:
-            heads = [state[: 1 + len(self.early)] for state in dealt(values)]
+            heads = [state[: 1 + len(self.early)] for state in each(values)]
             cores = [self.resume(head) for head in heads]
 
             def all_go_on(*states: Value) -> Value:
                 return b.all(
-                    *(core.goes_on(*xs) for core, xs in zip(cores, dealt(states), strict=True))
+                    *(core.goes_on(*xs) for core, xs in zip(cores, each(states), strict=True))
                 )
 
             def one_trip_each(*states: Value) -> Values:
                 return [
                     x
-                    for core, xs in zip(cores, dealt(states), strict=True)
+                    for core, xs in zip(cores, each(states), strict=True)
                     for x in core.whole_trip(*xs)
                 ]
 
             b.at = self.core.at
-            running = [x for state in dealt(values) for x in state[1 + len(self.early) :]]
-            states = dealt(b.repeat(running, all_go_on, one_trip_each, writes=()))
+            running = [x for state in each(values) for x in state[1 + len(self.early) :]]
+            states = each(b.repeat(running, all_go_on, one_trip_each, writes=()))
             result: list[Value] = []
             for head, core, state in zip(heads, cores, states, strict=True):
                 following, *stream = self.replace_if_done(head, core, state, following)

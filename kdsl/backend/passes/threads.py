@@ -15,6 +15,7 @@ from kdsl.backend.passes.recurrences import (
     Selection,
     ordered_total,
     recurrences,
+    takes_nan,
 )
 from kdsl.backend.passes.reorder import MOST_BLOCKS, PARTIALS
 from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, defined_in, inside
@@ -81,7 +82,8 @@ class _Splitter(HotRewriter):
             if "blocks" not in loop.attrs:
                 raise ordered_total(group.params[0])
         elif type(group) not in (Recurrence, Reduction):
-            if not (isinstance(group, Selection) and group.key is not None and group.first_wins):
+            keyed = isinstance(group, Selection) and group.key is not None and group.first_wins
+            if not keyed or takes_nan(group):
                 raise Refusal(f"`{group.params[0].name}` depends on all the trips before")
 
     def in_chunks(self, loop: Op, groups: list[Recurrence], dependences: Dependences) -> Values:

@@ -132,8 +132,8 @@ class Widener(Rewriter):
             return b.branch(b.any_lane(arm[1]), work, lambda: idle)
 
         # The arm that is likelier to be skipped goes last, so that the blend is skipped with it.
-        reads_only = all(x.effect <= Effect.READS for x in otherwise.ops)
-        swapped = reads_only and self.size(then) > self.size(otherwise)
+        commute = op.effect <= Effect.READS or all(x.effect < Effect.READS for x in otherwise.ops)
+        swapped = commute and self.size(then) > self.size(otherwise)
         early, late = arms[::-1] if swapped else arms
         unused = self.like(op.results, [const(x.type, 0) for x in op.results])
         so_far = unless_idle(early, lambda: run(*early), unused)
