@@ -258,3 +258,10 @@ def test_maths_of_any_size(rng, name, ulps):
     finite = np.isfinite(want)
     assert ulp_error(got[finite], want[finite]).max() <= ulps
     assert_same(got[~finite], want[~finite].astype("f4"))
+
+
+def test_a_native_sweep_has_the_listings_bits(rng):
+    from kdsl.library.sfpu import maths
+
+    x = reals(rng, reach=8)[0]
+    assert_same(kdsl.elementwise(maths.tanh)(x), on_wormhole(lambda x: kdsl.math.tanh(x), x))
