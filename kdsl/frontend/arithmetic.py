@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, reduce
 from math import inf
 from typing import Any
@@ -25,6 +26,8 @@ from kdsl.ir import maths, ops
 from kdsl.ir.nodes import Value, const
 from kdsl.ir.opkind import OpKind
 from kdsl.ir.types import BOOL, FLOAT, INT, U64, WEAK_BOOL, Type
+
+_EXACT_EXPONENTS = range(-1100, 1100)  # enough for every power of two
 
 
 def common(*numbers: Any) -> Type:
@@ -124,6 +127,10 @@ def power(a: Any, b: Any) -> Any:
     if t is INT and known is not None and known < 0:
         t = FLOAT
     x = convert(a, t)
+    if type(x) is float and known and known in _EXACT_EXPONENTS and 0 < abs(x) < inf:
+        with suppress(OverflowError):  # rounded once, so that 10.0**-17 is 1e-17
+            above, below = (n ** abs(int(known)) for n in x.as_integer_ratio())
+            return above / below if known > 0 else below / above
     if known == 2:
         return multiply(x, x)
     if known == 1:

@@ -407,7 +407,7 @@ def _span(view: View) -> tuple[Any, Any]:
 
 
 def as_array(x: Any, element: Type | None = None) -> Array:
-    """An array, a number or nested tuples of numbers, as an array."""
+    """An array, a number or nested tuples of those, as an array."""
     if isinstance(x, Array):
         return x
     shape, leaves = [], [x]
@@ -416,9 +416,16 @@ def as_array(x: Any, element: Type | None = None) -> Array:
         if not all(isinstance(row, tuple) and len(row) == shape[-1] for row in leaves):
             fail("the rows of this array differ in length", "pad them to one length")
         leaves = [leaf for row in leaves for leaf in row]
-    if not element:
-        element = reduce(promote, [typeof(leaf).strong for leaf in leaves] or [F64])
-    flat = allocate((len(leaves),), element)
+    types = [(leaf.type if isinstance(leaf, Array) else typeof(leaf)).strong for leaf in leaves]
+    inner, *others = [getattr(leaf, "shape", ()) for leaf in leaves] or [()]
+    for other in others:
+        alike = len(other) == len(inner) and all_of(map(equal, other, inner))
+        check(alike, ValueError, "the rows of this array differ in shape")
+    rows = allocate((len(leaves), *inner), element or reduce(promote, types or [F64]))
     for index, leaf in enumerate(leaves):
-        flat.write((index,), leaf)
-    return replace(flat, shape=tuple(shape), strides=contiguous_strides(tuple(shape)))
+        assign(
+            View(rows.buffer, rows.offset_of((index, *[0] * len(inner))), inner, rows.strides[1:]),
+            leaf,
+        )
+    whole = (*shape, *inner)
+    return replace(rows, shape=whole, strides=contiguous_strides(whole))

@@ -14,7 +14,7 @@ from kdsl.frontend.arithmetic import apply_op
 from kdsl.frontend.arrays import Array, Lazy, View, constant_view, elementwise, lazy, specialised
 from kdsl.frontend.context import Context, activated, fail
 from kdsl.frontend.frames import Closure, Frame
-from kdsl.frontend.functions import ALWAYS, RULES, to_type
+from kdsl.frontend.functions import ALWAYS, RULES, is_own_maths, to_type
 from kdsl.frontend.indexing import Place
 from kdsl.frontend.iteration import count_copy, items
 from kdsl.frontend.macro import IMPLEMENTATIONS, Macro
@@ -41,6 +41,7 @@ _IMPURE_NAMES = frozenset(
     "load loadtxt genfromtxt fromfile memmap save savez savetxt seterr setitem delitem".split()
 )
 _READING_METHODS = ("get", "keys", "values", "items", "index", "count")
+_TAKE_OUT = (np.clip, np.round, np.around, np.dot, np.outer)  # besides the ufuncs
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _HINTS = {"print": "use kdsl.printf", "sorted": "sort before calling the kernel"}
 
@@ -71,6 +72,8 @@ def _is_pure(function: Any) -> bool:
 
 def _name_of(function: Any) -> str:
     module, name = _module_of(function), getattr(function, "__name__", type(function).__name__)
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        name = f"{owner.__name__}.{name}"
     return name if module in ("builtins", "__main__") else f"{module}.{name}"
 
 
@@ -134,6 +137,10 @@ class Calls(Context):
             return to_type(function, *args)
         if not callable(function):
             fail(f"{describe(function)} cannot be called", "check what this name holds here")
+        if isinstance(function, np.ufunc) and len(args) == function.nin + 1:
+            args, keywords = args[:-1], keywords | {"out": args[-1]}
+        if "out" in keywords and (isinstance(function, np.ufunc) or function in _TAKE_OUT):
+            return self._into(keywords.pop("out"), function, args, keywords)
         if isinstance(function, Hashable) and (function in RULES or function in ALWAYS):
             return self._by_rule(function, args, keywords)
         if isinstance(function, type):
@@ -160,25 +167,32 @@ class Calls(Context):
             return self.call(method, function, *args, **keywords)
         return self._foreign(function, args, keywords)
 
+    def _into(self, out: Any, function: Any, args: tuple[Any, ...], keywords: Any) -> Any:
+        result = self.call(function, *args, **keywords)
+        if out is None:
+            return result
+        if not isinstance(out, View):
+            fail(f"`out` is {describe(out)}", "pass an array that has a name, or a part of one")
+        store_in_place(out, result, "out")
+        return out
+
     def _by_rule(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if function in ALWAYS:
             return ALWAYS[function](*args, **keywords)
-        if is_static(args) and is_static(tuple(keywords.values())):
-            # A NumPy scalar follows the rule, whose maths is kdsl's own and never traps.
-            if not any(isinstance(x, np.number) for x in args) or not all(map(_is_numeric, args)):
-                try:
-                    if not isinstance(result := self._run_now(function, args, keywords), complex):
-                        return result
-                except (ArithmeticError, ValueError):
-                    if not all(map(_is_numeric, args)):
-                        raise
-        if isinstance(function, np.ufunc):
-            if len(args) > function.nin:
-                args, keywords = args[:-1], keywords | {"out": args[-1]}
-            if (out := keywords.pop("out", None)) is not None:
-                store_in_place(out, RULES[function](*args, **keywords), "out")
-                return out
-        return RULES[function](*args, **keywords)
+        by_rule, numeric = partial(RULES[function], *args, **keywords), all(map(_is_numeric, args))
+        known = is_static((*args, *keywords.values()))
+        # A NumPy scalar follows the rule, so that it gets the target's own arithmetic.
+        if not known or (numeric and any(isinstance(x, np.number) for x in args)):
+            return by_rule()
+        if numeric and is_own_maths(function, args) and not self.in_library():
+            return load("kdsl.library.arrays").folded(by_rule)
+        try:
+            result = self._run_now(function, args, keywords)
+        except (ArithmeticError, ValueError):
+            if not numeric:
+                raise
+            return by_rule()  # which never traps
+        return by_rule() if isinstance(result, complex) else result
 
     def _construct(self, cls: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if issubclass(cls, np.generic):
@@ -197,6 +211,8 @@ class Calls(Context):
                 arrays = [x for x in (*args, *keywords.values()) if isinstance(x, Lazy)]
                 conditions = [each for x in arrays for each in x.unbroadcast]
                 meaning = partial(self.call, IMPLEMENTATIONS[function], *args, **keywords)
+                if is_own_maths(function, args) and all(type(x) in (int, float) for x in args):
+                    return load("kdsl.library.arrays").folded(meaning)
                 if package != "math" or not is_static(args):
                     return specialised(conditions, meaning)
         known = is_static(args) and is_static(tuple(keywords.values()))

@@ -52,6 +52,7 @@ class Context:
         self.carried: dict[Any, dict[str, Any]] = {}  # what each loop was last found to carry
         self.path: tuple[Any, ...] = ()  # the calls and unrolled trips that led here
         self.doubts: list[CompileError] = []  # errors, unless a loop is retraced with wider types
+        self.iterators: dict[Any, Any] = {}  # where each one that has a name was used
         self.promise: Promise | None = None
         self.copies = self.emitted = self.entered = 0
 

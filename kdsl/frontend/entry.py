@@ -22,7 +22,6 @@ from kdsl.frontend.values import (
     is_static,
     natural,
     retuple,
-    settle,
     typeof,
     unwrap,
     wrap,
@@ -97,7 +96,7 @@ class _Kernel:
             self.map(arguments, outputs)
         else:
             try:
-                returns = self.describe(settle(tracer.enter(self.function, arguments)), results)
+                returns = self.describe(tracer.enter(self.function, arguments), results)
             except Unreachable:
                 pass
         outside = tracer.outside

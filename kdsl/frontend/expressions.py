@@ -58,6 +58,7 @@ _UNSUPPORTED = {
     "ImportFrom": ("`import`", "import it outside the kernel"),
     "Yield": ("`yield`", "return a tuple, or fill an array"),
 }
+_CONSUMERS = (sum, min, max, np.array, np.asarray)
 
 
 def is_product(node: ast.AST) -> bool:
@@ -153,7 +154,13 @@ class Expressions(Names):
         first = self.evaluate(node.generators[0].iter)
         return ListDisplay(self._comprehend(node, self.frame, 0, first))
 
-    def _GeneratorExp(self, node: ast.GeneratorExp) -> Any:
+    def _consumed_list(self, node: ast.ListComp) -> Any:
+        """A list that is read once, in order, need not have a length that is known now."""
+        each = self._GeneratorExp(node)
+        unknown = isinstance(each, Iteration) and not is_static(each.trips)
+        return each if unknown else ListDisplay(items(each))
+
+    def _GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp) -> Any:
         """One plain clause makes a sequence that is traced where it is consumed."""
         clause, frame = node.generators[0], self.frame
         first = self.evaluate(clause.iter)
@@ -396,6 +403,9 @@ class Expressions(Names):
         macro = macro_of(function)
         if macro and (macro.addresses or macro.references):
             values = self._macro_arguments(macro, node)
+        elif node.args and isinstance(node.args[0], ast.ListComp) and function in _CONSUMERS:
+            rest = [*node.args[1:], *[keyword.value for keyword in node.keywords]]
+            values = [self._consumed_list(node.args[0]), *self.in_order(rest)]
         else:
             values = self.in_order([*node.args, *[keyword.value for keyword in node.keywords]])
         count = len(values) - len(node.keywords)

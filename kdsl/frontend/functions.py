@@ -90,6 +90,8 @@ def _operator(function: Any, *operands: Any) -> Any:
     if function in (operator.eq, operator.ne) and not any(isinstance(x, Array) for x in operands):
         equal = _equal(first, last)
         return equal if function is operator.eq else call(operator.not_, equal)
+    if function in _ORDERINGS and isinstance(first, tuple) and isinstance(last, tuple):
+        return _in_order(function, first, last)
     if isinstance(first, tuple) and function is operator.add and isinstance(last, tuple):
         return ListDisplay(first + last) if isinstance(first, ListDisplay) else first + last
     if isinstance(first, tuple) != isinstance(last, tuple) and function is operator.mul:
@@ -99,6 +101,17 @@ def _operator(function: Any, *operands: Any) -> Any:
         f"this operator does not take {' and '.join(map(describe, operands))}",
         "kernels compute with numbers and NumPy arrays",
     )
+
+
+_ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge)
+
+
+def _in_order(compare: Any, a: tuple[Any, ...], b: tuple[Any, ...]) -> Any:
+    """The first pair that differs decides between tuples."""
+    if not (a and b):
+        return compare(len(a), len(b))
+    arms = (lambda: _in_order(compare, a[1:], b[1:])), (lambda: call(compare, a[0], b[0]))
+    return branch(condition(call(operator.eq, a[0], b[0])), *arms, expression=True)
 
 
 def _equal(a: Any, b: Any) -> Any:
@@ -151,10 +164,10 @@ def _is(a: Any, b: Any) -> Any:
 def _contains(container: Any, x: Any) -> Any:
     if isinstance(container, Array):
         return truth(call(np.any, container == x))
-    if isinstance(container, range) and is_number(x) and not typeof(x).is_float:
-        ordered = container if container.step > 0 else container[::-1]
-        inside = truth(x >= ordered.start) & truth(x < ordered.stop)
-        return inside & ((as_index(x) - ordered.start) % ordered.step == 0)
+    if isinstance(container, range | Iteration) and is_number(x) and not typeof(x).is_float:
+        if (each := iteration.iteration(container)).step is not None:
+            place, between = call(divmod, as_index(x) - each.item(0), each.step)
+            return (between == 0) & (place >= 0) & (place < each.trips)
     matches = (condition(call(operator.eq, item, x)) for item in items(container))
     return functools.reduce(operator.or_, matches, False)
 
@@ -170,7 +183,9 @@ def to_type(t: Type, x: Any = 0) -> Any:
     """A call of a scalar type."""
     if isinstance(x, str):
         return t.dtype.type(x)
-    return elementwise(lambda number: convert(number, t), x)
+    if isinstance(x, Array) and x.ndim and x.type is t:
+        return x
+    return _broadcast(lambda number: convert(number, t), x)
 
 
 RULES[int] = lambda x: convert(_number(x), INT)
@@ -213,10 +228,16 @@ def _is_run_time_sequence(x: Any) -> bool:
     return isinstance(x, Array | range) or (isinstance(x, Iteration) and not x.unrolls)
 
 
-def _extreme(kind: OpKind, *args: Any) -> Any:
-    if len(args) == 1 and _is_run_time_sequence(args[0]):
-        return _library("first_extreme", args[0], min if kind is ops.min_ else max)
-    numbers = [_number(x) for x in (args if len(args) > 1 else items(*args))]
+def _holds_tuples(terms: Any) -> bool:
+    return isinstance(terms, tuple) and any(isinstance(x, tuple) for x in terms)
+
+
+def _extreme(kind: OpKind, *args: Any, key: Any = None, **default: Any) -> Any:
+    terms = args[0] if len(args) == 1 else args
+    if key or default or _is_run_time_sequence(terms) or _holds_tuples(terms):
+        beats = operator.lt if kind is ops.min_ else operator.gt
+        return _library("first_extreme", terms, beats, key, **default)
+    numbers = [_number(x) for x in items(terms)]
     if any(isinstance(x, Array) for x in numbers):
         fail(f"Python's {kind.name} does not compare arrays", f"use np.{kind.name}imum")
     return functools.reduce(partial(extreme, kind), numbers)
@@ -237,7 +258,11 @@ def _reduce(function: Any, terms: Any, *initial: Any) -> Any:
     return functools.reduce(partial(call, function), items(terms), *initial)
 
 
-RULES[math.prod] = lambda terms, start=1: _reduce(operator.mul, terms, start)
+@rule(math.prod)
+def _product(terms: Any, *, start: Any = 1) -> Any:
+    if _is_run_time_sequence(terms):
+        return _library("python_product", terms, start)
+    return _reduce(operator.mul, terms, start)
 
 
 def _search(wanted: bool, terms: Any) -> Any:
@@ -275,7 +300,7 @@ def _round(x: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return _to_int(maths.rint, x)
     if typeof(x) is FLOAT:
-        fail("Python rounds its own floats to places in decimal", "use np.round, which scales")
+        return _library("round_in_decimal", x, ndigits)
     return _round_to_places(x, ndigits)
 
 
@@ -335,6 +360,19 @@ RULES |= {
 }
 if hasattr(math, "fma"):
     RULES[math.fma] = partial(_in_float, ops.fma)
+
+_POWERS = (operator.pow, pow, math.pow, np.power, np.float_power)
+_INEXACT = {kind.name for kind in maths.INEXACT} - {"reciprocal"}
+_INEXACT |= {f"arc{name[1:]}" for name in _INVERSES} | {"gamma", "lgamma"}
+
+
+def is_own_maths(function: Any, constants: tuple[Any, ...]) -> bool:
+    """Whether Python would take this from the host's C library, whose last bit varies."""
+    if function not in _POWERS:
+        return function.__name__ in _INEXACT
+    if all(isinstance(x, int) for x in constants) and function is not math.pow:
+        return len(constants) == 2 and constants[1] < 0 and function is not np.power
+    return True
 
 
 # NumPy's functions take arrays too, and never give a weak result.
@@ -416,7 +454,7 @@ def _clip(x: Any, low: Any = None, high: Any = None) -> Any:
             x = _numpy_extreme(kind, True, x, bound) if floats else extreme(kind, x, bound)
         return x
 
-    return elementwise(clipped, x, *[bound for bound in (low, high) if bound is not None])
+    return _broadcast(clipped, x, *[bound for bound in (low, high) if bound is not None])
 
 
 def _where(mask: Any, a: Any, b: Any) -> Any:
@@ -438,6 +476,10 @@ _UFUNCS: dict[Any, Rule] = {
     **{getattr(np, n): partial(_whole, getattr(maths, n)) for n in ("floor", "ceil", "trunc")},
     np.fabs: _op(ops.abs_),
     np.fmod: _fmod,
+    np.fix: partial(_whole, maths.trunc),
+    np.conjugate: _counting,
+    np.isposinf: lambda x: call(np.isinf, x) & (x > 0),
+    np.isneginf: lambda x: call(np.isinf, x) & (x < 0),
     np.minimum: partial(_numpy_extreme, ops.min_, True),
     np.maximum: partial(_numpy_extreme, ops.max_, True),
     np.fmin: partial(_numpy_extreme, ops.min_, False),
@@ -464,19 +506,25 @@ _UFUNCS: dict[Any, Rule] = {
 
 RULES |= {function: ufunc(meaning) for function, meaning in _UFUNCS.items()}
 RULES |= {
-    np.where: lambda mask, *xs: elementwise(_where, mask, *xs) if xs else call(np.nonzero, mask),
+    np.where: lambda mask, *xs: _broadcast(_where, mask, *xs) if xs else call(np.nonzero, mask),
     np.clip: lambda x, a_min=None, a_max=None, *, min=None, max=None: _clip(
         x, a_min if min is None else min, a_max if max is None else max
     ),
-    np.ndim: lambda x: getattr(x, "ndim", 0),
-    np.shape: lambda x: getattr(x, "shape", ()),
-    np.size: lambda x: getattr(x, "size", 1),
+    np.real: lambda x: x,
+    np.isscalar: is_number,
+    np.ndim: lambda x: len(_shape(x)),
+    np.size: lambda x, axis=None: math.prod(_shape(x)) if axis is None else _shape(x)[axis],
     np.result_type: lambda *xs: np.result_type(*[_stand_in(x) for x in xs]),
     np.finfo: lambda x: np.finfo(_stand_in(x)),
     np.iinfo: lambda x: np.iinfo(_stand_in(x)),
 }
 for _function in (np.round, np.around):
     RULES[_function] = lambda x, decimals=0: ufunc(partial(_round_to_places, decimals=decimals))(x)
+
+
+@rule(np.shape)
+def _shape(x: Any) -> tuple[Any, ...]:
+    return (len(x), *_shape(x[0])) if isinstance(x, tuple) and x else getattr(x, "shape", ())
 
 
 def _stand_in(x: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from math import prod
 from typing import Any
@@ -34,6 +34,8 @@ class Iteration(Dynamic):
     item: Callable[[Any], Any]  # from the number of the trip
     unrolls: bool = False
     reorder: bool = False
+    step: Any = None  # of a range; any other is an iterator, which Python uses up
+    loops_around: int = field(default_factory=lambda: len(current().counters))
     description = "range or iterator"
 
 
@@ -71,7 +73,7 @@ def _progression(start: Any, step: Any, trips: Any) -> Iteration:
         value = start + trip * step
         return natural(value) if rises else value
 
-    return Iteration(trips, item)
+    return Iteration(trips, item, step=step)
 
 
 def iteration(x: Any, name: str = "the array") -> Iteration:

@@ -12,6 +12,7 @@ from kdsl.frontend.calls import Calls, is_foreign
 from kdsl.frontend.context import Unroll, fail
 from kdsl.frontend.flow import Variable
 from kdsl.frontend.frames import Closure
+from kdsl.frontend.iteration import Iteration
 from kdsl.frontend.templates import UNREAD, UNSET, Maybe, Mismatch, label
 from kdsl.frontend.values import ListDisplay, Scalar, check, describe, is_static, settle
 from kdsl.ir.errors import CompileError, Position
@@ -41,7 +42,17 @@ class Names(Calls):
         if value is UNSET or value is UNREAD or isinstance(value, Maybe | Mismatch):
             self.locate(node)
             return self._doubtful(variable)
+        if isinstance(value, Iteration) and value.step is None and not self.frame.library:
+            self._use_up(node, variable, value)
         return value
+
+    def _use_up(self, node: ast.Name, variable: Variable, iterator: Iteration) -> None:
+        """Each use here would start from the first item, where Python's goes on from the last."""
+        use = node, self.path
+        first = self.iterators.setdefault((variable, iterator), use)
+        if first != use or len(self.counters) > iterator.loops_around:
+            self.locate(node)
+            fail(f"the iterator `{node.id}` may be used more than once", "make one for each use")
 
     def _doubtful(self, variable: Variable) -> Any:
         value, name = variable.value, variable.name
@@ -82,9 +93,11 @@ class Names(Calls):
     def attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, Array) and name in _ARRAY_ATTRIBUTES:
             return getattr(owner, name)
-        if isinstance(owner, Scalar) and name in ("dtype", "ndim", "shape", "real"):
-            return {"dtype": owner.dtype, "ndim": 0, "shape": (), "real": owner}[name]
+        if isinstance(owner, Scalar) and name in ("dtype", "ndim", "shape"):
+            return {"dtype": owner.dtype, "ndim": 0, "shape": ()}[name]
         if isinstance(owner, Array | Scalar):
+            if name == "real":
+                return owner
             methods = load("kdsl.library.arrays").METHODS
             if name not in methods:
                 fail(

@@ -187,7 +187,8 @@ class Tracer(Expressions):
     def _Return(self, node: ast.Return) -> None:
         frame, value = self.frame, node.value and self.evaluate(node.value)
         self.locate(node)
-        frame.result.set(value if len(self.journals) == frame.depth else settle(value))
+        to_a_caller = self.depth > 1 and len(self.journals) == frame.depth  # whose loop it can join
+        frame.result.set(value if to_a_caller else settle(value))
         frame.returned.set(True)
         frame.skip.set(True)
         if frame.loops:

@@ -5,12 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from kdsl.frontend.arrays import Array, Lazy, View, allocate, as_array, constant_view, copy, lazy
-from kdsl.frontend.context import activated
+from kdsl.frontend.arrays import (
+    Array,
+    Lazy,
+    View,
+    allocate,
+    as_array,
+    constant_view,
+    elementwise,
+    lazy,
+)
+from kdsl.frontend.arrays import copy as stored
+from kdsl.frontend.context import activated, current
 from kdsl.frontend.indexing import Place, count_steps
+from kdsl.frontend.iteration import Iteration
 from kdsl.frontend.macro import call, check, common, constant, convert, implements, macro, typeof
-from kdsl.frontend.values import as_index, is_static
-from kdsl.ir.types import F64, Type, type_of
+from kdsl.frontend.values import Scalar, as_index, is_static, natural
+from kdsl.ir.nodes import Value
+from kdsl.ir.types import F64, INT, Type, type_of
 
 
 def element_type(dtype: Any, default: Type) -> Type:
@@ -94,7 +106,7 @@ def ones_like(a: Any, dtype: Any = None, shape: Any = None) -> View:
 
 @implements(np.arange)
 @macro()
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Lazy:
+def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Lazy:
     start, stop = (0, start) if stop is None else (start, stop)
     check(step != 0, ZeroDivisionError, "the step of arange is zero")
     if common(start, stop, step).is_float:
@@ -143,27 +155,41 @@ def identity(n: Any, dtype: Any = None) -> Lazy:
 
 
 @macro()
-def astype(array: Any, dtype: Any) -> Any:
-    return call(element_type(dtype, F64), array)
+def astype(array: Any, dtype: Any, *, copy: bool = True) -> Any:
+    t = element_type(dtype, F64)
+    if _type_of(array) is t and not constant(copy):
+        return array
+    return elementwise(lambda x: convert(x, t), array)
+
+
+def _collected(each: Iteration, dtype: Any) -> View:
+    """An array of the numbers in a sequence whose length is known only at run time."""
+    with current().builder.region():
+        t = element_type(dtype, typeof(each.item(natural(Scalar(Value(INT))))))
+    return stored(Lazy((each.trips,), t, lambda index: convert(each.item(*index), t)))
 
 
 @implements(np.array)
 @macro()
-def array(object: Any, dtype: Any = None) -> Any:
+def array(object: Any, dtype: Any = None, *, copy: bool | None = True) -> Any:
+    if not constant(copy):
+        return asarray(object, dtype)
     if is_static(object):
         known = element_type(dtype, F64).dtype if dtype is not None else None
         with activated(None):
             data = np.array(object, known)
         return lazy(constant_view(data))
+    if isinstance(object, Iteration):
+        return _collected(object, dtype)
     if not isinstance(object, Array):
         return as_array(object, None if dtype is None else element_type(dtype, F64))
-    return copy(object, element_type(dtype, object.type))
+    return stored(object, element_type(dtype, object.type))
 
 
 @implements(np.copy)
 @macro()
 def copy_of(a: Any) -> Any:
-    return copy(a) if isinstance(a, Array) else a
+    return stored(a) if isinstance(a, Array) else a
 
 
 @implements(np.asarray)

@@ -7,6 +7,7 @@ import numpy as np
 
 from kdsl.frontend.arrays import Array, View, all_of, equal, spell_shapes, stretch, transfer
 from kdsl.frontend.macro import branch, check, convert, fail, implements, macro
+from kdsl.library.arrays.shapes import flat
 
 
 @macro()
@@ -65,7 +66,7 @@ def write_masked(a: Any, mask: Any, values: Any) -> None:
 
 @implements(np.flatnonzero)
 def flatnonzero(a: Any) -> Any:
-    return np.arange(a.size)[(a if a.ndim == 1 else a.ravel()) != 0]
+    return np.arange(a.size)[flat(a) != 0]
 
 
 @implements(np.nonzero)

@@ -10,6 +10,7 @@ from kdsl.frontend.macro import check, fail, implements, macro
 from kdsl.frontend.values import settle
 from kdsl.ir.types import type_of
 from kdsl.library.arrays.reductions import accumulator, in_any_order
+from kdsl.library.arrays.shapes import flat
 from kdsl.library.registry import Number
 
 
@@ -42,6 +43,7 @@ def _rows_by_matrix(a: Any, b: Any, t: Any) -> Any:
 
 @implements(np.matmul, operator.matmul)
 def matmul(a: Any, b: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
     _check_shapes(a, b)
     result = np.result_type(a, b)
     t = accumulator(type_of(result))
@@ -59,12 +61,16 @@ def matmul(a: Any, b: Any) -> Any:
 
 @implements(np.dot)
 def dot(a: Any, b: Any) -> Any:
-    if np.ndim(a) == 0 or np.ndim(b) == 0:
-        return np.asarray(a) * np.asarray(b)
-    return matmul(a, b)
+    a, b = np.asarray(a), np.asarray(b)
+    return matmul(a, b) if a.ndim and b.ndim else a * b
 
 
 @implements(np.outer)
 def outer(a: Any, b: Any) -> Any:
-    a, b = (a if a.ndim == 1 else a.ravel()), (b if b.ndim == 1 else b.ravel())
-    return a[:, None] * b[None, :]
+    return flat(a)[:, None] * flat(b)[None, :]
+
+
+@implements(np.linalg.norm)
+def norm(x: Any, *, axis: Any = None, keepdims: Any = False) -> Any:
+    """The Euclidean one."""
+    return np.sqrt(np.sum((np.asarray(x) * 1.0) ** 2, axis, keepdims=keepdims))

@@ -13,8 +13,11 @@ from kdsl.frontend.iteration import iteration
 from kdsl.frontend.macro import call, constant, convert, implements, macro, static
 from kdsl.ir.types import BOOL, F32, F64, I64, Type, type_of
 from kdsl.library.arrays.creation import element_type
-from kdsl.library.arrays.shapes import axes_of
+from kdsl.library.arrays.shapes import axes_of, flat
 from kdsl.library.registry import Number
+
+_BLOCK = 2048  # elements; one stays in the first cache while it is read twice
+_NO_DEFAULT = object()
 
 
 @macro()
@@ -69,16 +72,31 @@ def _extreme(a: Any, choose: Any) -> Number:
     return type(best)(np.nan) if has_nan else best
 
 
-def _place_of_extreme(a: Any, beats: Any) -> Number:
-    def step(state: Any, x: Number) -> Any:
-        best, place, count = state
-        if beats(x, best):
-            best, place = x, count
-        return best, place, count + 1
+def _scan_for_extreme(a: Any, state: Any, beats: Any) -> Any:
+    """Few blocks hold a new extreme, and looking for one is much quicker than placing it."""
+    if a.ndim > 1:
+        for row in a:
+            state = _scan_for_extreme(row, state, beats)
+        return state
+    best, place, seen, has_nan = state
+    for start in range(0, len(a), _BLOCK):
+        block = a[start:][:_BLOCK]
+        if start == 0 or _may_beat(block, best, beats):
+            for i, x in enumerate(block, seen + start):
+                has_nan |= x != x
+                if beats(x, best):
+                    best, place = x, i
+    return best, place, seen + len(a), has_nan
 
-    place = _scan(a, (_first(a), 0, 0), step)[1]
-    if type_of(a).is_float and np.any(a != a):
-        return _place_of_extreme(a != a, np.greater)
+
+def _may_beat(block: Any, best: Number, beats: Any) -> Any:
+    return _scan(block, False, lambda found, x: found | beats(x, best) | (x != x))
+
+
+def _place_of_extreme(a: Any, beats: Any) -> Number:
+    _, place, _, has_nan = _scan_for_extreme(a, (_first(a), 0, 0, False), beats)
+    if type_of(a).is_float and has_nan:
+        return _scan(a, (0, True), lambda s, x: (s[0] + (s[1] & (x == x)), s[1] & (x == x)))[0]
     return place
 
 
@@ -97,21 +115,32 @@ def _search(a: Any, wanted: bool) -> Any:
 
 
 def python_sum(terms: Any, total: Any) -> Any:
-    if np.ndim(terms) > 1:
+    if isinstance(terms, np.ndarray) and terms.ndim > 1:
         return total + np.sum(terms, axis=0, dtype=terms.dtype)
     for x in in_any_order(terms):
         total = total + x
     return total
 
 
-def first_extreme(terms: Any, choose: Any) -> Number:
+def python_product(terms: Any, total: Any) -> Any:
+    for x in terms:
+        total = total * x
+    return total
+
+
+def first_extreme(terms: Any, beats: Any, key: Any, default: Any = _NO_DEFAULT) -> Any:
     """Python's `min` or `max`, in which only a leading NaN survives."""
     if len(terms) == 0:
-        raise ValueError("min() or max() of an empty sequence")
+        if default is _NO_DEFAULT:
+            raise ValueError("min() or max() of an empty sequence")
+        return default
     best = _leading(terms)
+    score = key(best) if key else best
     for x in terms:
-        best = choose(best, x)
-    return best
+        candidate = key(x) if key else x
+        if beats(candidate, score):
+            best, score = x, candidate
+    return best if key else score
 
 
 @macro()
@@ -230,7 +259,7 @@ def _running_sums(a: Any, out: Any) -> None:
 @implements(np.cumsum)
 def cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
     if axis is None:
-        return cumsum(a if a.ndim == 1 else a.ravel(), 0, dtype)
+        return cumsum(flat(a), 0, dtype)
     out = np.empty(a.shape, _total_type(type_of(a)) if dtype is None else dtype)
     _running_sums(a.swapaxes(axis, -1), out.swapaxes(axis, -1))
     return out

@@ -8,9 +8,11 @@ import numpy as np
 
 from kdsl.frontend.functions import ufunc
 from kdsl.frontend.macro import Array, call, convert, fail, implements, macro, typeof
-from kdsl.ir import ops
+from kdsl.ir import maths, ops
 from kdsl.ir.types import INT, type_of
 from kdsl.library.registry import Number
+
+_POWERS_OF_TEN = tuple(float(10**n) for n in range(23))  # those that a float holds exactly
 
 
 def _on_arrays_too(function: Any, body: Any) -> None:
@@ -73,6 +75,28 @@ def factorial(n: Number) -> Number:
     return result
 
 
+def _chosen(n: Number, k: Number) -> tuple[Number, Number]:
+    if n < 0 or k < 0:
+        raise ValueError("n and k must not be negative")
+    return _integer(n), _integer(k)
+
+
+@implements(math.perm)
+def permutations(n: Number, k: Number = None) -> Number:
+    n, k = _chosen(n, n if k is None else k)
+    return math.prod(range(n - k + 1, n + 1)) if k <= n else 0
+
+
+@implements(math.comb)
+def combinations(n: Number, k: Number) -> Number:
+    n, k = _chosen(n, k)
+    result = int(k <= n)
+    for i in range(1, min(k, n - k) + 1):
+        shared = _gcd(result, i)  # divided out first, so that only a result too large can wrap
+        result = result // shared * ((n - i + 1) // (i // shared))
+    return result
+
+
 def _modular_product(a: Number, b: Number, m: Number) -> Number:
     if m < 1 << 31:
         return a * b % m
@@ -118,6 +142,59 @@ def nextafter(x: Number, y: Number) -> Number:
     return x + y if x != x or y != y else y if x == y else least if x == 0 else stepped
 
 
+def _spacing(x: Number) -> Number:
+    x = np.fabs(x) * (-1 if x < 0 else 1)
+    return nextafter(x, -math.inf if x < 0 else math.inf) - x
+
+
+@implements(math.ulp)
+def ulp(x: Number) -> Number:
+    size = math.fabs(x)
+    above = nextafter(size, math.inf)
+    return above - size if above != math.inf else size - nextafter(size, 0.0)
+
+
+@implements(math.remainder)
+def remainder(x: Number, y: Number) -> Number:
+    size = math.fabs(y)
+    left = math.fmod(math.fabs(x), size)
+    odd = math.fmod(math.fabs(x), 2 * size) >= size
+    nearest = left - size if left > size - left or (left == size - left and odd) else left
+    return nearest * math.copysign(1, x)
+
+
+@implements(math.dist)
+def distance(p: Any, q: Any) -> Number:
+    total = 0.0
+    for a, b in zip(p, q, strict=True):
+        total = math.hypot(total, a * 1.0 - b)
+    return total
+
+
+def round_in_decimal(x: Number, places: Number) -> Number:
+    """Python's `round` of its own floats, where a tie is judged by the exact value."""
+    if abs(places) > len(_POWERS_OF_TEN) - 1:
+        raise ValueError("in a kernel, round() takes from -22 to 22 places")
+    scale = _POWERS_OF_TEN[abs(places)]
+    y = x * scale if places >= 0 else x / scale
+    lost = ops.fma(x, scale, -y) if places >= 0 else ops.fma(-y, scale, x)
+    whole = maths.rint(y)
+    if abs(y - whole) == 0.5 and lost != 0:
+        whole = math.copysign(y + math.copysign(0.5, lost), x)
+    if not abs(y) < 2.0**53:
+        return x
+    return whole / scale if places >= 0 else whole * scale
+
+
+def _sinc(x: Number) -> Number:
+    angle = math.pi * (x * 1.0)
+    return np.sin(angle) / angle if angle != 0 else 1
+
+
+def _logaddexp2(a: Number, b: Number) -> Number:
+    return a + 1.0 if a == b else np.maximum(a, b) + np.log1p(np.exp2(-abs(a - b))) / math.log(2)
+
+
 def _logaddexp(a: Number, b: Number) -> Number:
     return a + math.log(2) if a == b else np.maximum(a, b) + np.log1p(np.exp(-abs(a - b)))
 
@@ -134,7 +211,14 @@ _on_arrays_too(np.lcm, _lcm)
 _on_arrays_too(np.isclose, _isclose)
 _on_arrays_too(np.nextafter, nextafter)
 _on_arrays_too(np.logaddexp, _logaddexp)
+_on_arrays_too(np.logaddexp2, _logaddexp2)
+_on_arrays_too(np.sinc, _sinc)
+_on_arrays_too(np.spacing, _spacing)
 _on_arrays_too(np.nan_to_num, _nan_to_num)
+
+
+def is_integer(x: Number) -> Any:
+    return bool(x % 1 == 0)
 
 
 def bit_count(n: Number) -> Number:

@@ -149,6 +149,13 @@ def ravel(a: Array) -> View:
 
 
 @macro()
+def flat(a: Any) -> Array:
+    """As `ravel`, for reading only: one axis is never copied."""
+    array = as_array(a)
+    return array if array.ndim == 1 else ravel(array)
+
+
+@macro()
 def flatten(a: Array) -> View:
     return ravel(copy(a))
 
