@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial, wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from kdsl.library.lanes_calls import intrinsic, operand, viewed
 from kdsl.library.simd_calls import BYTE, ZEROING, SimdPair, issued, merged
 from kdsl.library.simd_convert import FP4, PACKED, held_as, ratio
 from kdsl.library.simd_memory import BLOCK
+
+if TYPE_CHECKING:
+    from ml_dtypes import bfloat16, float4_e2m1fn, float8_e4m3, float8_e4m3fn, float8_e5m2  # noqa: F401
 
 __all__ = ["SimdPair"]
 

@@ -6,7 +6,7 @@ Each works only inside a kernel. Most come from the naming scheme, and are made 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from inspect import Signature
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from kdsl.library.lanes_calls import intrinsic, issue, operand, vector_type
 from kdsl.library.tpc import COMPARISONS, DIMENSIONS, INSTRUCTIONS
 from kdsl.library.tpc_calls import Form, Int5
 from kdsl.library.tpc_memory import index_space
+
+if TYPE_CHECKING:
+    from kdsl._tpc_names import *  # noqa: F403
 
 SW_SAT, SW_NEG, SW_RHU = meanings.SW_SAT, meanings.SW_NEG, meanings.SW_RHU
 SW_EXP_IS_NUM = meanings.SW_EXP_IS_NUM

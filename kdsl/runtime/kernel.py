@@ -180,15 +180,27 @@ def kernel(function: Any = None, /, **options: Unpack[KernelOptions]) -> Any:
     return _decorate(function, False, options)
 
 
-# Arrays stand where the function declares scalars, so its annotations do not describe the call.
+if TYPE_CHECKING:
+
+    class _Elementwise(Kernel[P, R]):
+        """Called as its function declares, or with arrays in place of the scalars."""
+
+        @overload
+        def __call__(self, *args: P.args, **keywords: P.kwargs) -> R: ...
+        @overload
+        def __call__(self, *args: Any, **keywords: Any) -> Any: ...
+        def __call__(self, *args: Any, **keywords: Any) -> Any: ...
+
+    class _ElementwiseDecorator(Protocol):
+        def __call__(self, function: Callable[P, R], /) -> _Elementwise[P, R]: ...
+
+
 @overload
 def elementwise(
-    function: Callable[..., Any], /, **options: Unpack[KernelOptions]
-) -> Kernel[..., Any]: ...
+    function: Callable[P, R], /, **options: Unpack[KernelOptions]
+) -> _Elementwise[P, R]: ...
 @overload
-def elementwise(
-    **options: Unpack[KernelOptions],
-) -> Callable[[Callable[..., Any]], Kernel[..., Any]]: ...
+def elementwise(**options: Unpack[KernelOptions]) -> _ElementwiseDecorator: ...
 def elementwise(function: Any = None, /, **options: Unpack[KernelOptions]) -> Any:
     """Compile a function of scalars into one that broadcasts like a ufunc and takes `out=`."""
     return _decorate(function, True, options)
