@@ -10,14 +10,13 @@ import sys
 import types
 from typing import Any
 
-import cloudpickle
-
 from kdsl.frontend.source import source_of
 from kdsl.ir.errors import CompileError
+from kdsl.ir.lazy import load
 from kdsl.runtime.kernel import Kernel
 from kdsl.runtime.specialise import Settings, Source
 
-FORMAT = 1
+FORMAT = f"format 1, {sys.implementation.cache_tag}"  # bytecode suits only the Python that made it
 
 
 def reduce(kernel: Kernel[Any, Any]) -> Any:
@@ -36,7 +35,7 @@ def _is_importable(value: Any) -> bool:
     return getattr(module, value.__qualname__, None) is value
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(load("cloudpickle").Pickler):  # type: ignore[misc]
     """Gathers the source of each function that travels by value, which the tracer will need."""
 
     def __init__(self, file: io.BytesIO) -> None:
@@ -61,9 +60,12 @@ def _rebuild(function: types.FunctionType, elementwise: bool, settings: Settings
 
 
 @functools.lru_cache(maxsize=32)  # a worker unpickles a kernel for every task, and compiles it once
-def _load(format: int, payload: bytes, sources: tuple[tuple[str, str], ...]) -> Any:
+def _load(format: str, payload: bytes, sources: tuple[tuple[str, str], ...]) -> Any:
     if format != FORMAT:
-        raise pickle.UnpicklingError("this kernel was pickled by another version of kdsl")
+        raise pickle.UnpicklingError(
+            f"this kernel was pickled as {format}, but {FORMAT} is needed here; "
+            "use the same versions of kdsl and Python, or import the kernel from a module"
+        )
     for file, text in sources:
         if "".join(linecache.getlines(file)) != text:
             linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)

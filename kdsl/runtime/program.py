@@ -2,16 +2,14 @@
 
 import dataclasses
 import os
-import re
 from typing import Any
 
 import numpy as np
 
 from kdsl.backend.target import Compiled, Loop, Target
-from kdsl.backend.targets import NAMES
 from kdsl.backend.targets import target as make_target
-from kdsl.ir.errors import CompileError, Position
 from kdsl.ir.interface import Interface, Parameter
+from kdsl.ir.lazy import load
 from kdsl.ir.text import text as ir_text
 from kdsl.ir.types import ArrayType, type_of
 from kdsl.runtime.arguments import Entry, accept, describe, leaves_of
@@ -19,8 +17,6 @@ from kdsl.runtime.call import Call, ElementwiseCall
 from kdsl.runtime.run import Run, record
 from kdsl.runtime.specialise import Specialisation
 from kdsl.runtime.surface import surface
-
-_TARGET_DIRECTIVE = re.compile(r"(?im)^[\ufeff \t]*\.target[ \t]+(\w+).*")
 
 
 class Program:
@@ -81,18 +77,10 @@ def assemble(text: str, target: str | Target | None = None) -> Program:
 
 def listed_target(text: str, name: str | None) -> Target:
     """The target of that name, or else the listing's, with the parameters that it records."""
-    if name is None:
-        text = re.sub(r"\r+\n?", "\n", text)
-        directive = _TARGET_DIRECTIVE.search(text)
-        if not directive:
-            raise ValueError('the listing has no .target line; name one: assemble(text, "pe")')
-        name = directive[1].lower()
-        if name not in NAMES:
-            at = Position("<listing>", text.count("\n", 0, directive.start()) + 1)
-            way_out = f"choose from {', '.join(NAMES)}"
-            raise CompileError(f"there is no target {name!r}", at, way_out, directive[0])
-    machine = make_target(name)
-    return machine.as_listed(text) if hasattr(machine, "as_listed") else machine
+    recorded = load("kdsl.backend.machine.reader").recorded_target(text, name, make_target)
+    if recorded is None and name is None:
+        raise ValueError('the listing has no .target line; name one: assemble(text, "pe")')
+    return recorded or make_target(name or "")
 
 
 def _check_signature(origin: Specialisation, call: Call) -> None:

@@ -63,6 +63,13 @@ def test_faults_survive_the_text_and_leave_the_arguments_alone(program):
     assert not args[2].any()
 
 
+def test_a_models_parameters_may_be_numpy_scalars():
+    assert kdsl.target("pe", banks=np.int64(8), vectors=np.True_) == kdsl.target("pe", banks=8)
+    for wrong in {"banks": True}, {"banks": 0}, {"banks": 65}, {"vectors": 1}:
+        with pytest.raises(ValueError, match=next(iter(wrong))):
+            kdsl.target("pe", **wrong)
+
+
 def test_the_listing_keeps_its_targets_parameters():
     a = np.ones(68, np.float32)
     square = kdsl.elementwise(lambda a, b: a * b)

@@ -89,6 +89,32 @@ def test_flags_set_options_and_parameters(cli):
         assert report(*flags)["target"]["parameters"]["banks"] == 8
 
 
+@pytest.mark.parametrize(
+    "flags, want",
+    [
+        (["--fast-math"], True),
+        (["--fast-math", "false"], False),
+        (["--fast-math=True"], True),
+        (["--no-fast-math"], False),
+    ],
+)
+def test_a_bool_parameter_needs_no_value(cli, flags, want):
+    rest = ["k s.py:third", "f32[4]", "--target", "ascend", "--json"]
+    for words in [*flags, *rest], [*rest, *flags], [*rest[:2], *flags, *rest[2:]]:
+        assert json.loads(cli("run", *words))["target"]["parameters"]["fast_math"] is want
+
+
+def test_compare_gives_a_parameter_to_the_targets_that_have_it(cli):
+    def cycles(*flags):
+        rows = json.loads(cli("compare", "k s.py:third", "f16[64]", *flags, "--json"))["targets"]
+        return {row["target"]: row["cycles"] for row in rows}
+
+    plain, changed = cycles(), cycles("--no-vectors")
+    assert changed["pe"] > plain["pe"] and changed["ascend"] == plain["ascend"]
+    assert "bonks" in cli("compare", *HALVES, "--bonks", "8", code=2)
+    assert "banks" in cli("compare", *HALVES, "--banks", "0", code=2)
+
+
 def test_the_forms_of_an_argument(cli):
     def value(*words):
         return json.loads(cli("run", "k s.py:echo", "None", *words, "--json"))["value"]
@@ -154,7 +180,9 @@ def test_accuracy_and_targets(cli):
     assert "<svg" in Path("sweep.html").read_text(encoding="utf-8")
     assert json.loads(cli(*command, "--domain", "-2", "-1", "--json"))["count"] == 129
     assert "wormhole" in cli("targets")
-    assert re.search(r"(?s)--banks +4.*f16.*fmach.*fitted", cli("targets", "pe"))
+    assert re.search(r"(?s)--banks +4.*f16.*fmach.*fitted", table := cli("targets", "pe"))
+    assert re.search(r"2 more to start +fitted", table)
+    assert ".unpack" not in cli("targets", "wormhole")  # a directive is no instruction
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
-from kdsl.backend.machine import arguments, listing
+from kdsl.backend.machine import arguments, listing, reader
 from kdsl.backend.machine.code import Inst
 from kdsl.backend.machine.executor import Executor
 from kdsl.backend.machine.header import Header
@@ -37,8 +37,15 @@ class Model(Target):
     spare_bytes: ClassVar[int] = 0  # readable after the last array
 
     def __post_init__(self) -> None:
-        if not isinstance(self.cycle_budget, int) or self.cycle_budget < 1:
-            raise ValueError(f"cycle_budget must be a positive integer, not {self.cycle_budget!r}")
+        """Checks the parameters that are declared as `bool` or `int`."""
+        for parameter in fields(self):
+            name, value = parameter.name, getattr(self, parameter.name)
+            if isinstance(value, np.generic):
+                object.__setattr__(self, name, value := value.item())
+            if parameter.type == "bool" and type(value) is not bool:
+                raise ValueError(f"{name} must be True or False, not {value!r}")
+            if parameter.type == "int" and (type(value) is not int or value < 1):
+                raise ValueError(f"{name} must be a positive integer, not {value!r}")
 
     @abstractmethod
     def generate(self, function: Function, header: Header) -> Sequence[Inst | Label]:
@@ -58,9 +65,10 @@ class Model(Target):
     def program(self, listing: Listing) -> ModelProgram:
         return ModelProgram(self, listing)
 
-    def instructions(self) -> list[tuple[str, str, str]]:
-        """Each instruction's name, its timing in words, and where that timing comes from."""
-        return [(i.name, str(i.timing), i.timing.source.value) for i in self.dialect.isa]
+    def instructions(self) -> Sequence[tuple[str, ...]]:
+        """Each instruction's name, its timing in words, that timing's source, and what it does."""
+        timed = (spec for spec in self.dialect.isa if not spec.is_directive)
+        return [(i.name, str(i.timing), i.timing.source, i.doc.partition("\n")[0]) for i in timed]
 
     def compile(self, function: Function, options: Options, leaves: Sequence[Any]) -> Compiled:
         header, stand_ins = self._bind(function, leaves)
@@ -104,12 +112,8 @@ class Model(Target):
         staged = arguments.stand_ins(arrays)
         return header, [staged.get(s, x) for s, x in zip(header.symbols, leaves, strict=True)]
 
-    def as_listed(self, text: str) -> Self:
-        """This target, with the parameters that a listing records."""
-        return listing.as_listed(self, text, self.dialect)
-
     def assemble(self, text: str) -> ModelProgram:
-        return self.program(listing.read(text, self, self.dialect, self.storage))
+        return self.program(reader.read(text, self, self.dialect, self.storage))
 
 
 class ModelProgram(Compiled):

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Sequence
 from typing import Any
 
-from kdsl.backend.targets import NAMES
+from kdsl.backend.targets import NAMES, target
 from kdsl.ir.errors import CompileError, MachineError
 from kdsl.ir.lazy import load
 
@@ -57,12 +57,16 @@ def _add_options(command: argparse.ArgumentParser) -> None:
 
 def _add_target(command: argparse.ArgumentParser) -> None:
     command.add_argument("--target", choices=NAMES, metavar="T", help=", ".join(NAMES))
+    _add_parameters(command)
+
+
+def _add_parameters(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--set",
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="a parameter of the target; --banks 8 is short for --set banks=8",
+        help="a target's parameter; --banks 8, --fast-math and --no-vectors are short forms",
     )
 
 
@@ -96,6 +100,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
 
     compare = command("compare", "run a kernel on every target")
     _add_kernel(compare)
+    _add_parameters(compare)
     compare.add_argument("--json", action="store_true", help="print JSON in place of text")
 
     accuracy = command("accuracy", "sweep a function's inputs against a reference", None)
@@ -121,17 +126,30 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     return parser, commands.choices
 
 
+def _is_switch(flag: str, words: Sequence[str]) -> bool:
+    """Whether a target's parameter is a bool. A target that `words` name is loaded first."""
+    machines = map(target, sorted(NAMES, key=lambda name: name not in words))
+    defaults = (vars(machine).get(flag.replace("-", "_"), ...) for machine in machines)
+    return isinstance(next((x for x in defaults if x is not ...), None), bool)
+
+
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser, commands = _parsers()
     if not words or words[0] not in commands:
         return parser.parse_args(words)
     command = commands[words[0]]
     known = command._option_string_actions
-    rest, spelt = iter(words[1:]), []
-    for word in rest:
-        flag, equals, value = word.partition("=")
+    rest, spelt = list(words[1:]), []
+    while rest:
+        flag, equals, value = (word := rest.pop(0)).partition("=")
         if "--set" in known and re.fullmatch(r"--\w[\w-]*", flag) and flag not in known:
-            word = f"--set={flag[2:]}={value if equals else next(rest, '')}"
+            name, following = flag[2:], rest[0] if rest else "--"
+            if not equals and _is_switch(switch := name.removeprefix("no-"), words):
+                if switch != name or following.lower() not in ("true", "false"):
+                    name, value = switch, str(switch == name)
+            if not (equals or value or following.startswith("--")):
+                value = rest.pop(0)
+            word = f"--set={name}={value}"
         spelt.append(word)
     return command.parse_intermixed_args(spelt, argparse.Namespace(command=words[0]))
 

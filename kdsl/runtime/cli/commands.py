@@ -81,10 +81,10 @@ def show(options: Namespace) -> None:
 
 def compare(options: Namespace) -> None:
     args, keywords = words.arguments(options.arguments, options.seed)
-    chosen = _kernel(options, args, keywords)
+    chosen = _kernel(Namespace(**vars(options) | {"set": []}), args, keywords)
     sample = chosen._source.call(tuple(args), keywords)
     chosen._source.trace(sample.signature, sample.outputs)  # a fault here is no target's refusal
-    results = [_compared(chosen, name, args, keywords) for name in NAMES if name != "reference"]
+    results = [_compared(chosen, machine, args, keywords) for machine in _machines(options, chosen)]
     if options.json:
         return _say(data.document({"kernel": chosen.__name__, "targets": results}), plain=True)
     rows: list[tuple[Any, ...]] = [("target", "cycles", "an element", "largest error", "")]
@@ -126,13 +126,13 @@ def targets(options: Namespace) -> None:
     machine = target(options.name)
     fields = [field.name for field in dataclasses.fields(machine) if field.init]
     flags = [(f"--{name.replace('_', '-')}", repr(getattr(machine, name))) for name in fields]
-    instructions: list[tuple[str, ...]] = getattr(machine, "instructions", list)()
-    sources = Counter(row[-1] for row in instructions)
+    instructions = [(*row, "")[:4] for row in getattr(machine, "instructions", list)()]
+    sources = Counter(row[2] for row in instructions)
     tally = ", ".join(f"{n} {source}" for source, n in sources.most_common())
     sections = {
         "Parameters": table(flags, "<<"),
         "Types": [" ".join(str(t) for t in ELEMENTS if t in machine.capabilities.types)],
-        "Instructions": [*table(instructions, "<<<"), f"timings: {tally}"] if instructions else [],
+        "Instructions": [*table(instructions, "<<<<"), f"timings: {tally}"] if instructions else [],
     }
     parts = ["\n  ".join([name, *lines]) for name, lines in sections.items() if lines]
     return _say("\n\n".join([f"{machine.name}: {_summary(machine)}", *parts]))
@@ -205,15 +205,21 @@ def _assembled(options: Namespace) -> Program:
         raise UsageError(
             f"cannot read the listing {options.kernel}: {reason} (a kernel is FILE:NAME)"
         ) from None
+    name = options.target
+    if text.lstrip().startswith("{"):
+        try:
+            text, name = data.listing_of(text)
+        except ValueError as error:
+            raise UsageError(f"cannot read the report {options.kernel}: {error}") from None
     try:
-        listed = listed_target(text, options.target)
+        listed = listed_target(text, name)
         return assemble(text, _target(options, listed))
     except CompileError as error:
         if error.filename == "<listing>":
             error.filename = options.kernel
         raise
     except ValueError as error:
-        raise UsageError(f"{error}, or give --target") from None
+        raise UsageError(error if name else f"{error}, or give --target") from None
 
 
 def _passes(chosen: Kernel[Any, Any], args: list[Any], keywords: dict[str, Any]) -> Iterator[str]:
@@ -249,20 +255,31 @@ def _changes(before: list[str], after: list[str]) -> Iterator[str]:
             yield from (f"{' ' if change == 'equal' else '+'} {line}" for line in after[m:n])
 
 
+def _machines(options: Namespace, chosen: Kernel[Any, Any]) -> list[Target]:
+    """Every target that counts cycles, each with those of the parameters that it has."""
+    own, given = chosen._specialisations.target, words.parameters(options.set)
+    machines = [own if own.name == name else target(name) for name in NAMES if name != "reference"]
+    for name in given.keys() - {name for machine in machines for name in vars(machine)}:
+        raise UsageError(f"no target has a parameter {name!r}; `kdsl targets NAME` lists them")
+    try:
+        return [target(m, **{k: x for k, x in given.items() if k in vars(m)}) for m in machines]
+    except (TypeError, ValueError) as error:
+        raise UsageError(error) from None
+
+
 def _compared(
-    chosen: Kernel[Any, Any], name: str, args: list[Any], keywords: dict[str, Any]
+    chosen: Kernel[Any, Any], machine: Target, args: list[Any], keywords: dict[str, Any]
 ) -> dict[str, Any]:
     row: dict[str, Any] = dict.fromkeys(
         ("target", "cycles", "cycles_an_element", "max_ulp", "refusal")
     )
-    row["target"], row["notes"] = name, []
-    own = chosen._specialisations.target
+    row["target"], row["notes"] = machine.name, []
 
     def attempt() -> Run:
         values = [*args, *keywords.values()]
         fresh = snapshot(values) or [x.copy() if isinstance(x, np.ndarray) else x for x in values]
         by_name = dict(zip(keywords, fresh[len(args) :], strict=True))
-        return chosen.run(*fresh[: len(args)], target=own if own.name == name else name, **by_name)
+        return chosen.run(*fresh[: len(args)], target=machine, **by_name)
 
     try:
         done = attempt()

@@ -122,7 +122,7 @@ def _argument(word: str, generator: np.random.Generator) -> Any:
 def literal(word: str) -> Any:
     """A Python literal, or else the word itself."""
     with contextlib.suppress(ValueError, SyntaxError, TypeError):
-        return ast.literal_eval({"true": "True", "false": "False"}.get(word, word))
+        return ast.literal_eval({"true": "True", "false": "False"}.get(word.lower(), word))
     for number in (int, float):
         with contextlib.suppress(ValueError):
             return number(word)

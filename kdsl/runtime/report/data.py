@@ -33,6 +33,19 @@ def of_run(view: View) -> str:
     )
 
 
+def listing_of(text: str) -> tuple[str, str]:
+    """The listing in a run's report, and its target's name."""
+    match json.loads(text):
+        case {"version": version} if version != VERSION:
+            raise ValueError(
+                f"it has version {version!r}, and this kdsl reads version {VERSION}; "
+                "upgrade kdsl, or run the kernel again"
+            )
+        case {"version": _, "listing": str(listing), "target": {"name": str(name)}}:
+            return listing, name
+    raise ValueError("it is not the output of `kdsl run --json`")
+
+
 def document(fields: Any) -> str:
     return json.dumps({"version": VERSION, **_plain(fields)}, indent=2, allow_nan=False)
 

@@ -90,12 +90,10 @@ class PE(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.banks, int) or not 1 <= self.banks <= _MAX_BANKS:
-            raise ValueError(f"banks must be an integer from 1 to {_MAX_BANKS}, not {self.banks!r}")
+        if self.banks > _MAX_BANKS:
+            raise ValueError(f"banks must be at most {_MAX_BANKS}, not {self.banks}")
         if self.placement not in ("packed", "spread"):
             raise ValueError(f'placement must be "packed" or "spread", not {self.placement!r}')
-        if not isinstance(self.vectors, bool):
-            raise ValueError(f"vectors must be True or False, not {self.vectors!r}")
 
     @property
     def capabilities(self) -> Capabilities:
@@ -130,6 +128,9 @@ class PE(Model):
         if inputs:
             raise TypeError(f"the listing has no parameter {next(iter(inputs))!r}")
         return Machine(listing, image, self.cycle_budget, self.banks)
+
+    def instructions(self) -> Sequence[tuple[str, ...]]:
+        return [*super().instructions(), *isa.RULES]
 
     def alternatives(self, function: Function, execution: Execution) -> Iterator[Alternative]:
         conflicts = {n: line.stalls["bank conflict"] for n, line in execution.lines.items()}

@@ -1,7 +1,7 @@
 """The PE's registers and instructions."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -26,9 +26,15 @@ from kdsl.library.pe import scale
 
 MEMORY_BYTES = 48 * 1024
 COUNTER_ADDRESS = 0x7B30  # of the cycle counter's three words, which lie outside memory
-VECTOR_START = 2  # cycles that a whole-vector instruction takes to start; fitted
-COUNTER_EXIT = 3  # to leave a loop by its counting descriptor; fitted
-JUMP_TAKEN = 6  # for a conditional jump; documented
+VECTOR_START, COUNTER_EXIT, JUMP_TAKEN = 2, 3, 6
+RULES = (
+    ("any step", "the longest queue at a bank", DOCUMENTED),
+    ("any step", "sources share no read, and writes have their own ports", ASSUMED),
+    ("any vector", f"{VECTOR_START} more to start", FITTED),
+    ("loop exit", f"{COUNTER_EXIT} to leave by a counting descriptor", FITTED),
+    ("taken jnc", f"{JUMP_TAKEN} in all", DOCUMENTED),
+    ("jmp", "free if an operand was waited for since the last", FITTED),
+)
 
 _SPILL_WORDS = 2048
 SLOT16 = RegisterClass.numbered("word {}", range(_SPILL_WORDS), file="spill")
@@ -46,6 +52,16 @@ ISA = InstructionSet([R, D, P, JTR, *FILES])
 SELECTS: dict[tuple[OpKind, Type, Type], Instruction] = {}
 
 _INTEGERS = {16: (I16, U16), 32: (I32, U32)}
+
+
+@dataclass(frozen=True)
+class Steps(Timing):
+    """The timing of an instruction that takes `lanes` elements a step; with none it is scalar."""
+
+    lanes: int = 0
+
+    def __str__(self) -> str:
+        return super().__str__() + f", {self.lanes} a step" * (self.lanes > 0)
 
 
 def class_of(t: Type) -> RegisterClass:
@@ -77,6 +93,7 @@ def _compute(
     for i, t in enumerate(sources):
         slots.append(_source(f"src{i}", t, memory=not (in_register and i == 2)))
     traits = {"types": types, "lanes": lanes}
+    timing = Steps(timing.source, timing.latency, lanes=lanes)
     return ISA.add(Instruction(name, tuple(slots), timing, meaning, doc, traits=traits))
 
 

@@ -13,6 +13,7 @@ from kdsl.backend.machine.header import Header
 from kdsl.backend.machine.listing import Listing
 from kdsl.backend.machine.memory import Image
 from kdsl.backend.machine.model import Model, ModelProgram
+from kdsl.backend.machine.table import ASSUMED
 from kdsl.backend.passes import optimise
 from kdsl.backend.target import Alternative, Capabilities, Execution, Loop, Options
 from kdsl.backend.targets.wormhole import advice, export, lower, syntax
@@ -57,13 +58,9 @@ class Wormhole(Model):
         _only(inputs, "registers", "run")
         return Machine(listing, image, self.cycle_budget, inputs.get("registers"))
 
-    def instructions(self) -> list[tuple[str, str, str]]:
-        reload = (
-            "reload",
-            f"a load waits until {RELOAD_DELAY} cycles after a store there",
-            "assumed",
-        )
-        return [*super().instructions(), reload]
+    def instructions(self) -> Sequence[tuple[str, ...]]:
+        reload = f"waits until {RELOAD_DELAY} cycles after a store there"
+        return [*super().instructions(), ("any load", reload, ASSUMED)]
 
     def program(self, listing: Listing) -> Program:
         return Program(self, listing)
