@@ -9,7 +9,7 @@ from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.expand import expand
 from kdsl.backend.passes.guard import guard_ranges
 from kdsl.backend.passes.jam import unroll_and_jam
-from kdsl.backend.passes.loops import normalise_loops, unroll_scalar_loops
+from kdsl.backend.passes.loops import limit_growth, normalise_loops, unroll_scalar_loops
 from kdsl.backend.passes.narrow import narrow
 from kdsl.backend.passes.promote import forward_between_trips, promote_cells
 from kdsl.backend.passes.reorder import order_reductions
@@ -35,7 +35,7 @@ def loop_passes(machine: Capabilities) -> list[Pass]:
     """Everything before `legalise`. For `Vectors.LANES`, narrowing comes last."""
     passes: list[Pass] = [order_reductions, tidy, normalise_loops]
     if machine.wide_vectors:
-        passes += [guard_ranges, simplify, promote_cells, split_among_threads]
+        passes += [limit_growth, guard_ranges, simplify, promote_cells, split_among_threads]
         passes += [unroll_and_jam, join_rows, fix_record_lengths, narrow, vectorise]
         return [*passes, forward_between_trips, unroll_scalar_loops]
     passes += [simplify, promote_cells, join_rows]

@@ -2,9 +2,18 @@
 
 from kdsl.backend.passes.context import Context
 from kdsl.backend.passes.dead import remove_dead_code
-from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.emit import Emitter, Values
 from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.rewrite import HotRewriter, carried, defined_in, hot, inside, other_operand
+from kdsl.backend.passes.rewrite import (
+    HotRewriter,
+    Rewriter,
+    carried,
+    defined_in,
+    hot,
+    inside,
+    other_operand,
+)
+from kdsl.backend.passes.verdicts import Refusal
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Const, Function, Op, Value, const
 from kdsl.ir.opkind import Effect
@@ -12,6 +21,7 @@ from kdsl.ir.types import INT, U64
 
 _FEW_TRIPS, _SMALL_WHEN_UNROLLED = 8, 160
 _DEEPEST_NEST = 4
+_MOST_LOOPS = 128
 _SMALL_BODY, _COPIES = 12, 4
 
 
@@ -167,3 +177,31 @@ class _Unroller(HotRewriter):
         values = b.loop(b(ops.floordiv, trips, _COPIES), initial, group, **self.hints(op))
         left = b(ops.mod, trips, _COPIES)
         return self.trips_of(op, left, values, b(ops.sub, trips, left), remainder=True)
+
+
+def limit_growth(function: Function, context: Context) -> Function:
+    """Each loop that is optimised becomes several, and LLVM's time grows faster than the code."""
+    innermost = [op for op in hot(function.body) if op.kind in ops.LOOPS and not _has_loops(op)]
+    if not (rest := set(innermost[_MOST_LOOPS:])):
+        return function
+    refusal = Refusal(
+        f"only a kernel's first {_MOST_LOOPS} loops are optimised", "split the kernel"
+    )
+    context.verdicts.refusals.update(dict.fromkeys((op.at for op in rest), refusal))
+    return _Cooler(rest).function(function)
+
+
+def _has_loops(op: Op) -> bool:
+    return any(inner.kind in ops.LOOPS for inner in inside(op))
+
+
+class _Cooler(Rewriter):
+    def __init__(self, loops: set[Op]) -> None:
+        super().__init__(Emitter())
+        self.loops = loops
+
+    def visit_for(self, op: Op) -> Values:
+        trips, *initial = self.new(op.args)
+        if op in self.loops:
+            return self.trips_of(op, trips, initial, cold=True)
+        return self.trips_of(op, trips, initial)
