@@ -26,7 +26,7 @@ from kdsl.frontend.values import Aggregate, ListDisplay, describe, is_static, se
 from kdsl.ir.errors import CompileError, Position
 from kdsl.ir.lazy import load
 from kdsl.ir.opkind import OpKind
-from kdsl.ir.types import Type, type_of
+from kdsl.ir.types import FLOAT, INT, Type, type_of
 
 DEEPEST_INLINING = 32
 
@@ -139,6 +139,8 @@ class Calls(Context):
             fail(f"{describe(function)} cannot be called", "check what this name holds here")
         if isinstance(function, np.ufunc) and len(args) == function.nin + 1:
             args, keywords = args[:-1], keywords | {"out": args[-1]}
+        if isinstance(function, np.ufunc) and "dtype" in keywords:
+            return self._in_type(keywords.pop("dtype"), function, args, keywords)
         if "out" in keywords and (isinstance(function, np.ufunc) or function in _TAKE_OUT):
             return self._into(keywords.pop("out"), function, args, keywords)
         if isinstance(function, Hashable) and (function in RULES or function in ALWAYS):
@@ -166,6 +168,15 @@ class Calls(Context):
         if isinstance(method := type(function).__call__, FunctionType):
             return self.call(method, function, *args, **keywords)
         return self._foreign(function, args, keywords)
+
+    def _in_type(self, dtype: Any, function: Any, args: tuple[Any, ...], keywords: Any) -> Any:
+        """A ufunc's `dtype=` picks the loop to which its operands are cast."""
+        given = [x.type if isinstance(x, Array) else typeof(x) for x in args]
+        kinds = [{INT: int, FLOAT: float}.get(t, t.dtype) for t in given]
+        wanted = (*[None] * function.nin, *[dtype] * function.nout)
+        loop = function.resolve_dtypes((*kinds, *[None] * function.nout), signature=wanted)
+        cast = [to_type(type_of(t), x) for x, t in zip(args, loop, strict=False)]
+        return self.call(function, *cast, **keywords)
 
     def _into(self, out: Any, function: Any, args: tuple[Any, ...], keywords: Any) -> Any:
         result = self.call(function, *args, **keywords)
@@ -211,7 +222,7 @@ class Calls(Context):
                 arrays = [x for x in (*args, *keywords.values()) if isinstance(x, Lazy)]
                 conditions = [each for x in arrays for each in x.unbroadcast]
                 meaning = partial(self.call, IMPLEMENTATIONS[function], *args, **keywords)
-                if is_own_maths(function, args) and all(type(x) in (int, float) for x in args):
+                if is_own_maths(function, args) and is_static(args):
                     return load("kdsl.library.arrays").folded(meaning)
                 if package != "math" or not is_static(args):
                     return specialised(conditions, meaning)

@@ -1,6 +1,7 @@
 """The meaning in a kernel of Python's built-ins, of `math`, and of NumPy's scalar functions."""
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -51,6 +52,7 @@ ALWAYS = {
     reversed: iteration.make_reversed,
     map: iteration.make_map,
     np.ndindex: iteration.make_ndindex,
+    np.ndenumerate: iteration.make_ndenumerate,
 }
 
 
@@ -192,6 +194,7 @@ RULES[int] = lambda x: convert(_number(x), INT)
 RULES[float] = lambda x: convert(_number(x), FLOAT)
 RULES[tuple] = lambda x: tuple(items(x))
 RULES[list] = lambda x: ListDisplay(items(x))
+RULES[itertools.product] = iteration.make_product
 RULES[slice] = slice
 RULES[callable] = callable
 RULES[type_of] = lambda x: x.type if isinstance(x, Scalar | Array) else type_of(x)

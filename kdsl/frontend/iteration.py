@@ -7,7 +7,7 @@ from itertools import islice
 from math import prod
 from typing import Any
 
-from kdsl.frontend.arrays import Array, as_extent, contiguous_strides, equal
+from kdsl.frontend.arrays import Array, as_array, as_extent, contiguous_strides, copy, equal
 from kdsl.frontend.context import call, current, fail, located
 from kdsl.frontend.flow import branch
 from kdsl.frontend.indexing import choose, count_steps, subscript
@@ -15,6 +15,7 @@ from kdsl.frontend.values import (
     Dynamic,
     as_index,
     check,
+    constant,
     describe,
     is_natural,
     is_static,
@@ -142,9 +143,26 @@ def make_reversed(iterable: Any) -> Iteration:
 
 def make_ndindex(*extents: Any) -> Iteration:
     given = extents[0] if len(extents) == 1 and isinstance(extents[0], tuple) else extents
-    shape = tuple(as_extent(as_index(n)) for n in given)
-    pairs = list(zip(contiguous_strides(shape), shape, strict=True))
-    return Iteration(prod(shape), lambda trip: tuple(trip // size % n for size, n in pairs))
+    return make_product(*[make_range(as_extent(as_index(n))) for n in given])
+
+
+def make_ndenumerate(array: Any) -> Iteration:
+    source = settle(as_array(array))
+    places = make_ndindex(source.shape)
+    return Iteration(places.trips, lambda trip: (index := places.item(trip), source.read(index)))
+
+
+def make_product(*iterables: Any, repeat: int = 1) -> Iteration:
+    # `itertools.product` reads all of its operands before it gives the first item.
+    parts = [iteration(copy(x) if isinstance(x, Array) and x.ndim == 1 else x) for x in iterables]
+    if any(isinstance(x, Iteration) and x.step is None for x in iterables):
+        fail("a product takes ranges, arrays and tuples", "write nested loops")
+    parts *= constant(repeat, "repeat")
+    shape = tuple(part.trips for part in parts)
+    axes = list(zip(parts, contiguous_strides(shape), strict=True))
+    return Iteration(
+        prod(shape), lambda trip: tuple(part.item(trip // size % part.trips) for part, size in axes)
+    )
 
 
 def make_map(function: Any, *iterables: Any) -> Iteration:

@@ -1,5 +1,6 @@
 """Everyday NumPy and `math`, in the spellings that people bring from other code."""
 
+import itertools
 import math
 
 import mpmath
@@ -30,6 +31,11 @@ SPELLINGS = [
     lambda a, n, x: (np.clip(a, 0, 1, out=a), np.dot(np.eye(4), a, out=np.empty(4))),
     lambda a, n, x: (a.astype(a.dtype, copy=False).fill(1), np.array(a, copy=True).fill(2)),
     lambda a, n, x: np.arange(stop=n),
+    lambda a, n, x: (np.add(a, x, dtype=np.float32), np.less(a, n, dtype=bool)),
+    lambda a, n, x: (np.multiply(np.int8(a), 100, dtype=int), np.sqrt(n, dtype="f4")),
+    lambda a, n, x: np.array([i - j * v for (i, j), v in np.ndenumerate(a.reshape(2, 2).T)]),
+    lambda a, n, x: np.array([i * v - c for i, v, c in itertools.product(range(n), a, (1, x))]),
+    lambda a, n, x: np.array([i * 9 + j for i, j in itertools.product(range(1, n), repeat=2)]),
     lambda a, n, x: (np.float64(a).fill(1), (c := a.astype(np.float64)).fill(2), c),
     lambda a, n, x: (2 in range(n), n in range(n), 1 in range(n, -4, -2), n in range(0, 9, 2)),
 ]

@@ -93,11 +93,17 @@ def _may_beat(block: Any, best: Number, beats: Any) -> Any:
     return _scan(block, False, lambda found, x: found | beats(x, best) | (x != x))
 
 
+def _first_nan(a: Any) -> Number:
+    def step(state: Any, x: Number) -> Any:
+        place, seen = state
+        return min(place, seen if x != x else a.size), seen + 1
+
+    return _scan(a, (a.size, 0), step)[0]
+
+
 def _place_of_extreme(a: Any, beats: Any) -> Number:
     _, place, _, has_nan = _scan_for_extreme(a, (_first(a), 0, 0, False), beats)
-    if type_of(a).is_float and has_nan:
-        return _scan(a, (0, True), lambda s, x: (s[0] + (s[1] & (x == x)), s[1] & (x == x)))[0]
-    return place
+    return _first_nan(a) if type_of(a).is_float and has_nan else place
 
 
 def search(terms: Any, wanted: bool) -> Any:
