@@ -89,7 +89,38 @@ def converging(a, b):
     return b
 
 
-@pytest.mark.parametrize("source, idle", [(binary_gcd, 1), (counting_gcd, 0), (converging, 0)])
+def flood(a, b):
+    """The run of ones in b that holds the bits of a."""
+    a, previous = a & b, kdsl.i32(0)
+    while bounded(a != previous, 33):
+        previous, a = a, (a | a << 1) & b
+    return a
+
+
+def jacobi(a, b):
+    a, b, flips = a & 0xFFFF, b & 0xFFFF | 1, kdsl.i32(0)
+    while bounded(a != 0, 32):
+        zeros = ctz(a)
+        a >>= zeros
+        flips ^= (zeros << 1 & (b ^ b >> 1)) ^ (a & b if a < b else 0)
+        a, b = max(a, b) - min(a, b), min(a, b)
+    return 1 - (flips & 2) if b == 1 else kdsl.i32(0)
+
+
+def last_step(a, b):
+    """Counts a down in steps of at most b, halving it whenever it can."""
+    a, step = a & 0xFFFF, kdsl.i32(0)
+    b = b & 0xFF | 1
+    while bounded(a != 0, 17):
+        a >>= ctz(a)
+        step = min(a, b)
+        a = a - step
+    return step
+
+
+@pytest.mark.parametrize(
+    "source, idle", [(binary_gcd, 1), (flood, 1), (counting_gcd, 0), (converging, 0)]
+)
 def test_only_a_trip_that_can_change_nothing_is_idle(source, idle):
     assert loop_of(transformed(source, mark_idle_trips)).attrs.get("idle", 0) == idle
 
@@ -99,6 +130,19 @@ def test_a_difference_is_carried_negated_after_a_peeled_trip():
     (following,) = [x for x in loop.regions[1].results if x.kind is ops.sub]
     assert [x.kind for x in following.args] == [ops.min_, ops.max_]
     assert loop.attrs["bound"] == 16 and "ctz" not in kinds(loop.regions[1])
+
+
+@pytest.mark.parametrize("source", [jacobi, last_step])
+def test_other_loops_carry_a_negated_difference(source):
+    assert "promised" in loop_of(transformed(source, choose_signs)).attrs
+
+
+@pytest.mark.parametrize("source", [flood, jacobi, last_step])
+def test_other_loops_keep_their_results_on_the_model(source, rng):
+    a, b = rng.integers(-(2**31), 2**31, (2, 200)).astype(np.int32)
+    a[0], b[0] = 1, -1  # the longest flood
+    got = kdsl.elementwise(source).run(a, b, target="wormhole").value
+    assert got.tolist() == [source(x, y) for x, y in zip(a, b)]
 
 
 def test_a_difference_that_is_wanted_afterwards_keeps_its_sign():

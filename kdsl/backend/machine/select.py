@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Sequence
 
 from kdsl.backend.machine import directives
@@ -11,6 +10,7 @@ from kdsl.backend.machine.code import Code
 from kdsl.backend.machine.header import Header, immediate
 from kdsl.backend.machine.operands import Address, Operand, RegisterClass, Text, Virtual
 from kdsl.backend.machine.table import Instruction
+from kdsl.backend.passes.uses import use_counts
 from kdsl.ir import ops
 from kdsl.ir.errors import CompileError
 from kdsl.ir.nodes import Const, Function, Op, Region, Value
@@ -31,11 +31,7 @@ class Selector(ABC):
         for symbol, param in zip(header.symbols, function.body.params, strict=True):
             if symbol in header.arrays:
                 self.operands[param] = Address(symbol)
-        self.uses = Counter(function.body.results)
-        for op in function.body.walk():
-            self.uses.update(op.args)
-            for region in op.regions:
-                self.uses.update(region.results)
+        self.uses = use_counts(function.body)
         self.enclosing: list[Op] = []  # the control ops around the one being selected
         self._launched = set(header.launch)
         self._bounded: dict[Op, int] = {}

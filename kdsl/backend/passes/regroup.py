@@ -41,6 +41,12 @@ class _Grouper(Rewriter):
 
     def __post_init__(self) -> None:
         super().__init__(Emitter())
+        self.replaced: dict[Op, Values] = {}  # the results of the selects that each `if` stands for
+
+    def visit_if(self, op: Op) -> Values:
+        results = super().visit_if(op)
+        self.bind(self.replaced.get(op, op.results), results)
+        return results
 
     def inline(self, region: Region, arguments: Values = ()) -> Values:
         return super().inline(replace(region, ops=self.arranged(region.ops)), arguments)
@@ -82,7 +88,7 @@ class _Grouper(Rewriter):
         return found[::-1]
 
     def branch(self, selects: list[Op], before: list[Op]) -> Op:
-        """An `if` with the selects' results. The ops that it takes in leave `before`."""
+        """An `if` that stands for the selects. The ops that it takes in leave `before`."""
         condition = selects[0].args[0]
         sides = {wanted: [op.args[2 - wanted] for op in selects] for wanted in (True, False)}
         cones = {wanted: self.exclusive(values, before) for wanted, values in sides.items()}
@@ -96,6 +102,6 @@ class _Grouper(Rewriter):
         for op in cones[masked]:
             before.remove(op)
         arms = [Region((), cones[side] * (side is masked), tuple(sides[side])) for side in sides]
-        op = Op(ops.if_, [condition], {}, [], selects[0].at, arms)
-        op.results = tuple(select.result for select in selects)
+        op = Op(ops.if_, [condition], {}, [x.result.type for x in selects], selects[0].at, arms)
+        self.replaced[op] = [select.result for select in selects]
         return op

@@ -3,6 +3,9 @@
 Two-address subtraction may overwrite only its right side. If that side is still wanted, `p - q`
 needs a copy and `q - p` does not. Carrying the negation is then free wherever the next trip would
 have negated the value anyway, as counting trailing zeros by `x & -x` does.
+
+So it serves a loop that runs while some x is not zero, counts the trailing zeros of x, and takes
+from it a value that it also carries: a binary gcd or Jacobi symbol, or a walk over a word's runs.
 """
 
 from kdsl.backend.passes.context import Context
@@ -107,6 +110,7 @@ class _Chooser(Rewriter):
 
         def trips() -> Values:
             # The first is peeled, so that nothing has to be negated on the way in.
+            # `promised` keeps the source's bound, for the message if it is broken.
             attrs = {"promised": bound} | op.attrs | {"bound": bound - 1}
             first = trip()
             b.at = op.at

@@ -1,12 +1,15 @@
 """Finds bounded loops whose last promised trip cannot change their results.
 
 If the bound holds, the test fails after that trip. A failed `x - y != 0` says that x equals y, and
-equalities like that may show that each result would end the trip as it began it.
+equalities like that may show that each result would end the trip as it began it. Any loop
+that runs to a fixed point qualifies, as `while x != previous: previous, x = x, step(x)` does, and
+so does one that stops when two values meet.
 """
 
 from collections.abc import Collection
+from typing import Any
 
-from kdsl.backend.passes.emit import Emitter, Values
+from kdsl.backend.passes.emit import Emitter
 from kdsl.backend.passes.ranges import Facts
 from kdsl.backend.passes.rewrite import Rewriter, carried
 from kdsl.backend.passes.signs import tests_nonzero
@@ -26,16 +29,11 @@ class _Marker(Rewriter):
         super().__init__(Emitter())
         self.used, self.facts = use_counts(function.body), Facts(function.body)
 
-    def visit_while(self, op: Op) -> Values:
-        results = super().visit_while(op)
-        if (
-            op.attrs.get("bound")
-            and op.effect <= Effect.FAULTS
-            and _ends_idly(op, self.used, self.facts)
-        ):
-            loop = self.b.current.ops[-1]
-            loop.attrs = loop.attrs | {"idle": 1}
-        return results
+    def hints(self, loop: Op) -> dict[str, Any]:
+        """These become attributes of the loop's copy."""
+        harmless = loop.attrs.get("bound") and loop.effect <= Effect.FAULTS
+        idle = harmless and loop.kind is ops.while_ and _ends_idly(loop, self.used, self.facts)
+        return super().hints(loop) | ({"idle": 1} if idle else {})
 
 
 def _ends_idly(loop: Op, used: Collection[Value], facts: Facts) -> bool:

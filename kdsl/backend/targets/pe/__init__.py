@@ -35,9 +35,8 @@ _MAX_BANKS = 64
 def _has(op: Op) -> bool:
     if op.kind is ops.convert and (op.args[1:] or op.attrs.keys() & {"rounding", "saturate"}):
         return False
-    lanes = max((getattr(x.type, "lanes", 1) for x in (*op.args, *op.results)), default=1)
-    if lanes > 1:
-        return lanes in LENGTHS and _has_vector(op)
+    if op.lanes > 1:
+        return op.lanes in LENGTHS and _has_vector(op)
     if op.kind in _ALWAYS or has_instruction(op):
         return True
     t = op.args[0].type if op.args else None

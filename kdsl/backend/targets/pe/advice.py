@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kdsl.backend.passes.emit import Emitter, Values
-from kdsl.backend.passes.rewrite import Rewriter, defined_in
+from kdsl.backend.passes.rewrite import Rewriter, defined_in, inside
 from kdsl.backend.target import Alternative
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Region, Value, const
@@ -40,7 +40,7 @@ def _outside_loops(region: Region) -> Iterator[Op]:
 def _varying(loop: Op) -> set[Value]:
     """What a loop defines, less what it computes from the outside alone."""
     varying = defined_in(loop)
-    for op in (op for region in loop.regions for op in region.walk()):
+    for op in inside(loop):
         if op.effect < Effect.WRITES and not op.regions and varying.isdisjoint(op.args):
             varying.difference_update(op.results)
     return varying
@@ -53,7 +53,7 @@ def _final_store(arm: Region) -> Op | None:
 def _is_a_choice(op: Op) -> bool:
     """Whether an `if` statement only chooses values, or what to store into one array."""
     stores = [_final_store(arm) for arm in op.regions]
-    others = [inner for arm in op.regions for inner in arm.walk() if inner not in stores]
+    others = [inner for inner in inside(op) if inner not in stores]
     if "expression" in op.attrs or any(x.effect >= Effect.WRITES or x.regions for x in others):
         return False
     first, second = stores

@@ -45,10 +45,6 @@ class ElementLoop:
     files: cycle[RegisterClass] = field(default_factory=lambda: cycle((SECOND, FIRST)))
 
 
-def _lanes(value: Value) -> int:
-    return getattr(value.type, "lanes", 1)
-
-
 class PESelector(Scalars):
     def __init__(self, function: Function, header: Header) -> None:
         super().__init__(function, header)
@@ -99,8 +95,8 @@ class PESelector(Scalars):
 
     def _source(self, value: Value) -> Value | Vector:
         if isinstance(value, Const) and not is_uniform(value) and value not in self.in_memory:
-            table = self.header.local("table", value.type.element, _lanes(value), value.value)
-            self.in_memory[value] = Vector(Address(table), _lanes(value))
+            table = self.header.local("table", value.type.element, value.type.lanes, value.value)
+            self.in_memory[value] = Vector(Address(table), value.type.lanes)
         return self.in_memory.get(value) or uniform_value(value)
 
     def _stepping(self, op: Op) -> Vector:
@@ -144,12 +140,14 @@ class PESelector(Scalars):
 
     def instruction(self, op: Op) -> tuple[Instruction, list[Value | Operand]] | None:
         found = super().instruction(op)
-        return found or ((mover(op.result.type), [op.args[0]]) if _lanes(op.result) > 1 else None)
+        return found or (
+            (mover(op.result.type), [op.args[0]]) if op.result.type.lanes > 1 else None
+        )
 
     def compute(self, op: Op) -> None:
         if (store := self.stores.get(op.result)) and self._can_write(op, store):
             self.deferred[op.result] = op
-        elif _lanes(op.result) > 1 and (found := self.instruction(op)):
+        elif op.result.type.lanes > 1 and (found := self.instruction(op)):
             self._keep(op.result, *found)
         else:
             super().compute(op)
@@ -157,14 +155,14 @@ class PESelector(Scalars):
     def _can_write(self, op: Op, store: Op) -> bool:
         """Whether an op can have the store's place as its destination, and no other."""
         value = op.result
-        if _lanes(value) > 1:
+        if value.type.lanes > 1:
             distinct = store.attrs.get("stride", 1) != 0
             return self.uses[value] == 1 or (distinct and self._survives(value, store))
         once = self.uses[value] == 1 and value.type is not BOOL
         return once and self._steps(store) and streams.takes_descriptors(op)
 
     def on_bitcast(self, op: Op) -> None:
-        (self.compute if _lanes(op.result) > 1 else super().on_bitcast)(op)
+        (self.compute if op.result.type.lanes > 1 else super().on_bitcast)(op)
 
     def on_splat(self, op: Op) -> None:
         """Its users take the scalar."""
@@ -175,7 +173,7 @@ class PESelector(Scalars):
         if is_uniform(vector):  # only a descriptor can give the instruction its length
             cell = Address(self.header.local("temporary", total.type, 1))
             self.code.emit(ISA[f"st{total.type.bits}"], cell, self.operand(uniform_value(vector)))
-            source: Value | Vector = Vector(cell, _lanes(vector), stride=0)
+            source: Value | Vector = Vector(cell, vector.type.lanes, stride=0)
         else:
             source = vector
         self.issue(SELECTS[ops.add, total.type, total.type], result, [result, source])
@@ -183,8 +181,8 @@ class PESelector(Scalars):
 
     def on_load(self, op: Op) -> None:
         value = op.result
-        if _lanes(value) > 1:
-            self.in_memory[value] = self._whole(op, _lanes(value))
+        if value.type.lanes > 1:
+            self.in_memory[value] = self._whole(op, value.type.lanes)
             if not self._survives(value, op):
                 self._keep(value, mover(value.type), [value])
         elif self.loop and op in self.loop.plan.folded:
@@ -196,7 +194,7 @@ class PESelector(Scalars):
 
     def on_store(self, op: Op) -> None:
         value = op.args[2]
-        if _lanes(value) == 1 and not self._steps(op):
+        if value.type.lanes == 1 and not self._steps(op):
             super().on_store(op)
             return
         maker = self.deferred.pop(value, op)
@@ -205,14 +203,14 @@ class PESelector(Scalars):
             mover(value.type),
             [value],
         )
-        if self.loop and _lanes(value) == 1:
+        if self.loop and value.type.lanes == 1:
             access, destinations = self.loop.plan.stepping[op], self.loop.destinations
             if access not in destinations:
                 descriptor = self.describe(self._stepping(op), DESTINATION)
                 destinations[access] = Address(register=descriptor.register)
             self.issue(spec, destinations[access], sources)
             return
-        dst = self._whole(op, _lanes(value))
+        dst = self._whole(op, value.type.lanes)
         read = [self.in_memory.get(x) for x in sources if isinstance(x, Value)]
         if any(source and self._overtakes(dst, source) for source in read):
             self.issue(spec, temporary := self._temporary(value.type), sources)

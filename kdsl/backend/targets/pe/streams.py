@@ -7,6 +7,7 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from itertools import islice
 
+from kdsl.backend.passes.rewrite import inside
 from kdsl.backend.targets.pe.descriptors import STRIDES
 from kdsl.backend.targets.pe.isa import SELECTS
 from kdsl.ir import ops
@@ -81,10 +82,7 @@ class Plan:
 
 def is_element_loop(loop: Op) -> bool:
     """Whether nothing inside needs descriptors of its own."""
-    return not any(
-        op.kind is ops.for_ or any(getattr(x.type, "lanes", 1) > 1 for x in (*op.args, *op.results))
-        for op in loop.regions[0].walk()
-    )
+    return not any(op.kind is ops.for_ or op.lanes > 1 for op in loop.regions[0].walk())
 
 
 def plan(loop: Op, uses: Counter[Value], aliases: Callable[[Value, Value], bool]) -> Plan:
@@ -159,7 +157,7 @@ def survives(
     """Whether memory still holds a value, as a load or a store left it, at its last use."""
     left = uses[value] - access.args.count(value)
     for op in islice(region.ops, region.ops.index(access) + 1, None):
-        nested = [inner for block in op.regions for inner in block.walk()]
+        nested = list(inside(op))
         left -= op.args.count(value)
         if left <= 0 and not nested:
             return True
