@@ -20,7 +20,7 @@ from kdsl.frontend.indexing import Address, Place, address, subscript
 from kdsl.frontend.iteration import Iteration, count_copy, items, iteration, unpack
 from kdsl.frontend.macro import Macro, Reference, macro
 from kdsl.frontend.names import Names
-from kdsl.frontend.scopes import Scope
+from kdsl.frontend.scopes import Scope, captured_by_element
 from kdsl.frontend.templates import UNREAD, UNSET, Maybe, Mismatch
 from kdsl.frontend.values import (
     Aggregate,
@@ -151,6 +151,11 @@ class Expressions(Names):
         return Closure(outer.host, outer.source, Scope.of(node), defaults, self.frame)
 
     def _ListComp(self, node: ast.ListComp) -> Any:
+        if name := captured_by_element(node):
+            fail(
+                f"in Python, every one of these lambdas would see the last value of `{name}`",
+                f"give each its own, with a default: `lambda ..., {name}={name}: ...`",
+            )
         first = self.evaluate(node.generators[0].iter)
         return ListDisplay(self._comprehend(node, self.frame, 0, first))
 

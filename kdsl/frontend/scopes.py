@@ -182,6 +182,16 @@ def _free_names(function: ast.AST) -> Iterator[str]:
             yield from node.names
 
 
+def captured_by_element(node: ast.ListComp) -> str | None:
+    """A variable of the comprehension that is read by the lambdas which it makes."""
+    if not isinstance(node.elt, ast.Lambda):
+        return None
+    read = {x.id for x in ast.walk(node.elt.body) if isinstance(x, ast.Name)}
+    targets = (x for clause in node.generators for x in ast.walk(clause.target))
+    captured = read.difference(parameter_names(node.elt.args))
+    return next((x.id for x in targets if isinstance(x, ast.Name) and x.id in captured), None)
+
+
 def always_leaves(block: Sequence[ast.stmt]) -> bool:
     """Whether every path through the block ends in `break`, `continue` or `return`."""
     last = block[-1] if block else None

@@ -127,3 +127,15 @@ def test_a_returned_expression_is_computed_on_its_own_line():
         return a * 2
 
     assert {x.line for x in doubled.compile(np.ones(4)).loops} == {line_of(doubled, "return")}
+
+
+def test_lambdas_that_would_share_a_comprehension_variable_are_refused():
+    def shared(x):
+        return [lambda y: y * c for c in (2, 3)][0](x)  # noqa: RUF015
+
+    def own(x):
+        return [lambda y, c=c: y * c for c in (2, 3)][0](x)  # noqa: RUF015
+
+    with pytest.raises(kdsl.CompileError, match="c=c"):
+        kdsl.kernel(shared)(5)
+    assert kdsl.kernel(own)(5) == own(5)

@@ -524,6 +524,21 @@ def test_lanes_past_an_exit_do_not_run_a_long_inner_loop():
     assert first_with_five(np.array([1, 3] + [2**60] * 62)) == 1
 
 
+def test_an_inner_loop_that_no_lane_reaches_does_not_run():
+    @kdsl.kernel
+    def rarely(a, out, n):
+        for i in range(len(a)):
+            if a[i] > 100:
+                s = 0
+                for j in range(n):
+                    s = s * 3 + j
+                out[i] = s
+            if a[i] < -5:
+                break
+
+    check(rarely, [np.zeros(64, int), np.ones(64, int), 2**60])
+
+
 def test_a_nan_that_replaces_the_extreme_is_not_lost_among_threads():
     @kdsl.kernel(threads=2)
     def since_last_nan(a):

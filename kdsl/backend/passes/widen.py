@@ -168,6 +168,8 @@ class Widener(Rewriter):
             return lockstep(self, op).emit()
         (body,) = op.regions
         trips, initial = self[op.args[0]], self.like(body.params[1:], self.new(op.args[1:]))
+        if self.b.machine.wide_vectors:  # a long one that no lane has reached must not run
+            trips = self.b(ops.select, self.b.any_lane(self.mask), trips, 0)
 
         def trip(*params: Value) -> Values:
             stop, *following = self.inline(body, params)
