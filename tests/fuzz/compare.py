@@ -82,7 +82,10 @@ def _difference(name, got, want):
         return f"{name} is {got!r}, not {want!r}"
     if want is None:
         return None
-    got, want = np.atleast_1d(got, want)
+    # A kernel's new arrays are in native byte order, whatever they were made like.
+    got, want = (
+        x if x.dtype.isnative else x.astype(x.dtype.type) for x in np.atleast_1d(got, want)
+    )
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         return f"{name} is {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
     if got.tobytes() == want.tobytes():

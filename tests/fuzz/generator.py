@@ -227,7 +227,7 @@ class Generator(Operands):
         self.loop(free[:1]) if free else self.short_loop()
 
     def header(self, size):
-        name, roll = self.fresh("at"), self.below(20)
+        name, roll = self.fresh("at"), 0 if self.regular else self.below(20)
         if roll < 10:
             return f"for {name} in range({size}):", Counter(name, size)
         if roll < 13:
@@ -308,7 +308,58 @@ class Generator(Operands):
         self.lines = [x.replace(_RETURN, "assert n < 0") for x in self.lines]
         self.results[name] = None
 
+    def idiom(self):
+        """A shape of loop that some pass treats specially, with a random statement in it."""
+        t, at = self.pick(self.palette), self.fresh("at")
+        self.wild, roll = self.chance(60), self.below(6)
+        a, b = (self.array(t, ("n",), role) for role in ("in", "out"))
+        if roll == 5:
+            self.emit(f"for {at} in range(m):")
+            self.indent += 1
+        if roll == 0:
+            self.results["best"] = self.pick(("0", "0", "-1", "2"))
+        with self.under(f"for i in range({self.pick('01')}, n):"):
+            self.counters.append(Counter("i", "n"))
+            early = self.chance(20)
+            if early:
+                self.statement()
+            symbol = self.operator(t)
+            if roll == 0:
+                self.emit(
+                    f"if {a}[i] {self.pick(('>', '<', '>=', '<='))} {a}[best]:", "    best = i"
+                )
+            elif roll == 1:
+                self.emit(f"{b}[i] = {b}[i - {self.pick('11125')}] {symbol} {self.partner(t, 1)}")
+            elif roll == 2:
+                fields = self.pick("234")
+                p, q = (self.array(t, ("n", fields), role) for role in ("in", "out"))
+                for field in range(int(fields) - self.chance(15)):
+                    other = self.pick((f"{p}[i, {self.below(int(fields))}]", self.partner(t, 0)))
+                    self.emit(f"{q}[i, {field}] = {p}[i, {field}] {symbol} {other}")
+            elif roll == 3:
+                self.escape(t, a, b)
+            elif roll == 4:
+                self.emit(f"{b}[{self.pick(('0', '3', '-1'))}] {symbol}= {self.expression(t, 1)}")
+            else:
+                self.emit(f"{self.array(t, ('m',), 'out')}[{at}] {symbol}= {self.expression(t, 1)}")
+            if not early and self.chance(20):
+                self.statement()
+
+    def escape(self, t, source, target):
+        """Like Mandelbrot's set: lanes leave a pure inner loop at very different times."""
+        self.emit(f"c = {source}[i]", f"x = y = {t}(0)", "count = 0")
+        test, trips = f"x * x + y * y {self.pick(('<', '<='))} 40", self.pick((5, 12, 20))
+        step = [f"x, y = x * x - y * y + c, {self.pick(('2 * x * y + c', 'x + y'))}", "count += 1"]
+        if self.chance(50):
+            header = f"while bounded(count < {trips} and {test}, {trips}):"
+        else:
+            header, step = f"for _ in range({trips}):", [f"if not {test}:", "    break", *step]
+        with self.under(header):
+            self.emit(*step)
+        self.emit(f"{target}[i] = {self.pick(('count', 'count', 'x', 'y + count'))}")
+
     def nest(self):
+        self.regular = self.chance(35)
         self.loop(self.pick(("mn", "mn", "nm")))
 
     def product(self):
@@ -370,6 +421,7 @@ class Generator(Operands):
 
     def text(self):
         shapes = {self.plain_loops: 12, self.function_of_scalars: 3, self.nest: 3}
+        shapes |= {self.idiom: 3}
         self.weighted(shapes | {self.whole_arrays: 2, self.product: 1, self.scratch: 1})()
         body = [f"    {name} = {first}" for name, first in self.results.items() if first]
         body = "\n".join([*body, *self.lines, f"    {_RETURN}"])

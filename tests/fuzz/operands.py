@@ -39,6 +39,7 @@ class Operands(Expressions):
         self.palette = [self.pick(types) for _ in range(self.pick((1, 1, 2, 2, 3)))]
         self.styles = self.pick((["small"], ["small", "random"], ["edges"], ["random", "edges"]))
         self.arrays, self.scalars, self.variables, self.counters = [], {}, {}, []
+        self.regular = False  # every access is at the counters of the whole nest
         self.names, self.elementwise = 0, False
 
     def fresh(self, stem):
@@ -83,6 +84,9 @@ class Operands(Expressions):
         sizes = list({x.size: x for x in self.counters if x.size in "nmp"})
         if not sizes:
             return f"{self.array(t, (TABLE,), role)}[{self.index(TABLE, role)}]"
+        if self.regular and len(sizes) < 3:
+            place = ", ".join(x.name for x in self.counters if x.size in sizes)
+            return f"{self.array(t, tuple(sizes), role)}[{place}]"
         if len(sizes) > 1 and self.chance(65):
             shape = tuple(sizes[-2:] if len(sizes) == 2 else self.pick(_pairs(sizes)))
             shape = shape[::-1] if self.chance(15) else shape

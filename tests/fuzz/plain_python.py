@@ -108,6 +108,8 @@ def fused(name, product_first, x, y, z):
 
 
 def store(value, array, index):
+    if type(index) is np.uint64 and index >= 1 << 63:
+        raise IndexError  # where NumPy says that it overflows
     array[index] = convert(array.dtype.type, value)
 
 
@@ -207,7 +209,7 @@ class _Patch(ast.NodeTransformer):
         return self.visit(ast.Assign([node.target], ast.BinOp(old, node.op, node.value)))
 
     def visit_Assign(self, node):
-        (target,), value = self.generic_visit(node).targets, node.value
+        target, value = self.generic_visit(node).targets[0], node.value
         if isinstance(target, ast.Subscript):
             index = ast.Subscript(ast.Name("_index", ast.Load()), target.slice, ast.Load())
             return ast.Expr(_call("_store", value, target.value, index))

@@ -24,8 +24,10 @@ def _floats_are_never_nan():
 
 def _only_eight_bits_matter():
     narrow = import_module("kdsl.backend.passes.narrow")
-    real = narrow._demands
-    return mock.patch.object(narrow, "_demands", lambda *a, **k: dict.fromkeys(real(*a, **k), 8))
+    real = narrow.demanded_bits
+    return mock.patch.object(
+        narrow, "demanded_bits", lambda *a, **k: dict.fromkeys(real(*a, **k), 8)
+    )
 
 
 BUGS = {

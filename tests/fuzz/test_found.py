@@ -138,6 +138,45 @@ def arguments(n=4):
     return [b4, ix5]
 """
 
+FOUND["a conversion applied to a buffer in a sum along an axis", "passes"] = """
+OPTIONS = {'fuse': False}
+def kernel(a1, a2, b3):
+    return np.sum(np.where(a1[:, ::-1] + a2[:, ::-1] > 7, a1[:, ::-1] + a1, 7), axis=0)
+def arguments(n=37, m=4):
+    block4 = data(i32, 3 * m * n + 32, 43, 'edges')
+    a1 = block4[3:][:m * n].reshape(m, n)
+    block5 = data(i32, 3 * m * n + 32, 11, 'edges')
+    a2 = block5[4:][:m * n].reshape(m, n)
+    block6 = data(i32, 3 * m * n + 32, 33, 'edges')
+    b3 = block6[5:][:m * n].reshape(m, n)
+    return [a1, a2, b3]
+"""
+
+FOUND["a new array of a type that the machine lacks", "wormhole"] = """
+OPTIONS = {'fuse': False}
+def kernel(a1):
+    return np.sum(a1, axis=0)
+def arguments(n=1, m=1):
+    block2 = data(i16, 3 * m * n + 32, 37, 'small')
+    a1 = block2[16:][:m * n].reshape(m, n)
+    return [a1]
+"""
+
+FOUND["a result of a type that the machine lacks", "pe"] = """
+def kernel(a2, b3, b4, ki16, ki8):
+    n = len(a2)
+    s5 = i8(-1)
+    at1 = -1
+    while at1 < n - 1:
+        at1 += 1
+        s5 |= popcount(ki8)
+    return s5
+def arguments(n=2):
+    block6 = data(i16, 3 * n + 32, 15, 'small')
+    a2 = block6[0:][:n]
+    return [a2, a2, a2, i16(1), i8(1)]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):
