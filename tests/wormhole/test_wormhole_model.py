@@ -276,3 +276,10 @@ def test_a_dependence_that_shows_late_is_still_kept():
     body = "sfpsetcc L0,0,2 \n sfpmov L1,L0,0 \n sfpencc \n sfpstore L1, 4, 3, [dst.row+64]"
     assert kdsl.assemble(LISTING.format(body), "wormhole").run(a, out).cycles == 5 * 157
     assert out[4000] == a[4000 - 32]
+
+
+def test_only_wormhole_takes_registers():
+    with pytest.raises(TypeError, match=r"'register'.*takes registers="):
+        kdsl.assemble("sfpnop", "wormhole").run(register={})
+    with pytest.raises(TypeError, match="no parameter 'registers'"):
+        kdsl.assemble("imov16 R0 = 1;", "pe").run(registers={})

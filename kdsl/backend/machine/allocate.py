@@ -10,8 +10,17 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from kdsl.backend.machine.code import Branch, Copy, Inst, Loop, Node, Step, rewrite, steps
-from kdsl.backend.machine.operands import AnyRegister, Label, Register, Virtual
+from kdsl.backend.machine.code import (
+    Accesses,
+    Copy,
+    Inst,
+    Node,
+    Step,
+    live_before,
+    rewrite,
+    steps,
+)
+from kdsl.backend.machine.operands import AnyRegister, Register, Virtual
 from kdsl.ir.errors import MachineError, Position
 
 Move = Callable[[Register, Register, Position], Sequence[Inst]]
@@ -54,7 +63,7 @@ class _Graph:
         self.edges: defaultdict[AnyRegister, set[AnyRegister]] = defaultdict(set)
         self.cost: Counter[Virtual] = Counter()  # in order of first appearance
         self.copies: list[tuple[int, Copy]] = []
-        self.access: dict[Step, tuple[list[AnyRegister], list[AnyRegister]]] = {}
+        self.access: dict[Step, Accesses] = {}
         for step, depth in steps(nodes):
             reads, writes = self.access[step] = step.reads(), step.writes()
             for register in reads + writes:
@@ -63,36 +72,11 @@ class _Graph:
             if isinstance(step, Copy):
                 self.copies.append((depth, step))
         self.copies.sort(key=lambda entry: -entry[0])
-        self._live_before(nodes, set(), record=True)
+        live_before(nodes, set(), self._record, self.access.__getitem__)
 
-    def _live_before(
-        self, nodes: list[Node], after: set[AnyRegister], *, record: bool
-    ) -> set[AnyRegister]:
-        live = set(after)
-        for node in reversed(nodes):
-            if isinstance(node, Loop):
-                # Going round again makes nothing live that one trip does not.
-                used = self._live_before(node.body, set(), record=False)
-                top = self._live_before(node.head, live | used, record=False)
-                if record:
-                    used = self._live_before(node.body, top, record=True)
-                    self._live_before(node.head, live | used, record=True)
-                live = top
-            elif isinstance(node, Branch):
-                arms = [self._live_before(arm, live, record=record) for arm in node.blocks]
-                live = set().union(*arms)
-            elif not isinstance(node, Label):
-                reads, writes = self.access[node]
-                if record:
-                    live.update(writes)
-                    self._record(writes, live, node.src if isinstance(node, Copy) else None)
-                live.difference_update(writes)
-                live.update(reads)
-        return live
-
-    def _record(
-        self, writes: list[AnyRegister], live: set[AnyRegister], equal: AnyRegister | None
-    ) -> None:
+    def _record(self, step: Step, live: set[AnyRegister]) -> None:
+        writes, equal = self.access[step][1], step.src if isinstance(step, Copy) else None
+        live.update(writes)  # even those that nothing reads need places of their own
         for written in writes:
             file, neighbours = _file(written), self.edges[written]
             for other in live - neighbours:

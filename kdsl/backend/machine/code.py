@@ -134,6 +134,37 @@ def steps(nodes: Sequence[Node], depth: int = 0) -> Iterator[tuple[Step, int]]:
                 yield from steps(block, depth + isinstance(node, Loop))
 
 
+Accesses: TypeAlias = tuple[list[AnyRegister], list[AnyRegister]]  # reads, and writes
+
+
+def live_before(
+    nodes: Sequence[Node],
+    after: set[AnyRegister],
+    visit: Callable[[Step, set[AnyRegister]], None] | None = None,
+    accesses: Callable[[Step], Accesses] = lambda step: (step.reads(), step.writes()),
+) -> set[AnyRegister]:
+    """`visit` sees each step, last first, with what is live after it."""
+    live = set(after)
+    for node in reversed(nodes):
+        if isinstance(node, Loop):
+            # Going round again makes nothing live that one trip does not.
+            used = live_before(node.body, set(), None, accesses)
+            top = live_before(node.head, live | used, None, accesses)
+            if visit:
+                used = live_before(node.body, top, visit, accesses)
+                live_before(node.head, live | used, visit, accesses)
+            live = top
+        elif isinstance(node, Branch):
+            live = set().union(*(live_before(arm, live, visit, accesses) for arm in node.blocks))
+        elif not isinstance(node, Label):
+            if visit:
+                visit(node, live)
+            reads, writes = accesses(node)
+            live.difference_update(writes)
+            live.update(reads)
+    return live
+
+
 def rewrite(nodes: list[Node], change: Callable[[Step], Sequence[Node]]) -> None:
     """Replace each instruction and copy, in place and in program order."""
     changed: list[Node] = []

@@ -35,6 +35,7 @@ class Model(Target):
     dialect: ClassVar[Dialect]
     storage: ClassVar[Storage] = Storage()
     spare_bytes: ClassVar[int] = 0  # readable after the last array
+    inputs: ClassVar[tuple[str, ...]] = ()  # keywords of `Program.run` that go to the executor
 
     def __post_init__(self) -> None:
         """Checks the parameters that are declared as `bool` or `int`."""
@@ -129,6 +130,9 @@ class ModelProgram(Compiled):
     def execute(self, leaves: Sequence[Any], **inputs: Any) -> Execution:
         """A run that raises leaves the caller's arrays as they were."""
         target, header = self.target, self.parsed.header
+        for keyword in inputs.keys() - set(target.inputs):
+            own = "".join(f"; {target.name} also takes {name}=" for name in target.inputs)
+            raise TypeError(f"the listing has no parameter {keyword!r}{own}")
         given = arguments.check(header, leaves, target.storage)
         image = Image(header.arrays, target.storage, target.spare_bytes)
         image.scalars = header.launched(leaves)

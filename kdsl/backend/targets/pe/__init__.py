@@ -124,8 +124,6 @@ class PE(Model):
             super().place(header)
 
     def executor(self, listing: Listing, image: Image, **inputs: Any) -> Executor:
-        if inputs:
-            raise TypeError(f"the listing has no parameter {next(iter(inputs))!r}")
         return Machine(listing, image, self.cycle_budget, self.banks)
 
     def instructions(self) -> Sequence[tuple[str, ...]]:

@@ -31,7 +31,8 @@ class Program(ModelProgram):
 
     def export(self, path: os.PathLike[str] | str, **options: Any) -> None:
         """Write a C++ header for tt-metal. `spill_tile` names the tiles that spills may take."""
-        _only(options, "spill_tile", "export")
+        for keyword in options.keys() - {"spill_tile"}:
+            raise TypeError(f"a Wormhole export takes spill_tile=, but not {keyword}=")
         Path(path).write_text(export.header_text(self.parsed, options.get("spill_tile")), "utf-8")
 
 
@@ -39,6 +40,7 @@ class Program(ModelProgram):
 class Wormhole(Model):
     name = "wormhole"
     dialect = syntax.DIALECT
+    inputs = ("registers",)
 
     @property
     def capabilities(self) -> Capabilities:
@@ -55,7 +57,6 @@ class Wormhole(Model):
         return finish(nodes, len(selector.streams), function.interface.at)
 
     def executor(self, listing: Listing, image: Image, **inputs: Any) -> Machine:
-        _only(inputs, "registers", "run")
         return Machine(listing, image, self.cycle_budget, inputs.get("registers"))
 
     def instructions(self) -> Sequence[tuple[str, ...]]:
@@ -67,11 +68,6 @@ class Wormhole(Model):
 
     def alternatives(self, function: Function, execution: Execution) -> Iterator[Alternative]:
         return advice.masks(function)
-
-
-def _only(keywords: dict[str, Any], known: str, action: str) -> None:
-    for keyword in keywords.keys() - {known}:
-        raise TypeError(f"a Wormhole {action} takes {known}=, but not {keyword}=")
 
 
 TARGET = Wormhole

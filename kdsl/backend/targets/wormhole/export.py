@@ -83,7 +83,7 @@ class _Exporter:
         for inst in self.code:
             if inst.spec in (syntax.unpack, syntax.pack):
                 self.place_stream(inst)
-        self.place_spills()
+        self.place_spills(loops[0].args[0])
         before = self.code[: self.code.index(loops[0])]
         setup = max((n + 1 for n, i in enumerate(before) if i.spec is isa.sfpconfig), default=0)
         init, body = (list(self.lines(code)) for code in (self.code[:setup], self.code[setup:]))
@@ -112,14 +112,18 @@ class _Exporter:
             row
         )
 
-    def place_spills(self) -> None:
+    def place_spills(self, elements: Any) -> None:
         if len(self.spills) > SPILLS_IN_A_TILE * len(self.tiles):
             needed = -(-len(self.spills) // SPILLS_IN_A_TILE)
             example = dst.TILES - 1 if needed == 1 else tuple(range(dst.TILES - needed, dst.TILES))
+            # Over few rows, constants do not earn L12-L14, and take general registers instead.
+            few = isinstance(elements, int) and elements < 1024
             raise MachineError(
                 f"the kernel spills {len(self.spills)} values, and a tile of Dst takes "
                 f"{SPILLS_IN_A_TILE}; name {needed} that it may overwrite, as in "
                 f"export(path, spill_tile={example})"
+                + ", or try compiling it for a few thousand elements"
+                * few
             )
         if self.spills and any(self.header.arrays[x].element.bits < 32 for x in self.arrays):
             raise MachineError("the kernel spills, which needs a Dst of 32 bits; use 32-bit arrays")

@@ -4,7 +4,7 @@ The shared allocator spills a value at every use. This parks it once, over the s
 crowded, and leaves the allocator whatever is still too much.
 """
 
-from kdsl.backend.machine.code import Branch, Copy, Inst, Loop, Node
+from kdsl.backend.machine.code import Branch, Copy, Inst, Loop, Node, live_before
 from kdsl.backend.machine.operands import AnyRegister, Virtual
 from kdsl.backend.machine.table import Instruction
 from kdsl.backend.targets.wormhole import isa
@@ -14,7 +14,6 @@ from kdsl.backend.targets.wormhole.steps import (
     Step,
     copied,
     leaves,
-    live_before,
     sets_flags,
 )
 

@@ -109,28 +109,6 @@ def leaves(node: Node) -> Iterator[Inst | Copy]:
     return (step for step, _ in steps([node]))
 
 
-def live_before(
-    nodes: Sequence[Node],
-    after: set[AnyRegister],
-    visit: Callable[[Inst | Copy, set[AnyRegister]], None] | None = None,
-) -> set[AnyRegister]:
-    """`visit` sees each step, last first, with what is live after it."""
-    live = set(after)
-    for node in reversed(nodes):
-        if isinstance(node, Loop):
-            live |= live_before(node.body, set())
-            if visit:
-                live_before(node.body, live, visit)
-        elif isinstance(node, Branch):
-            live = set().union(*(live_before(arm, live, visit) for arm in node.blocks))
-        elif isinstance(node, Inst | Copy):
-            if visit:
-                visit(node, live)
-            live.difference_update(node.writes())
-            live.update(node.reads())
-    return live
-
-
 def copied(nodes: Sequence[Node], change: Callable[[Any], Any] = lambda x: x) -> list[Node]:
     """New nodes, with `change` applied to every operand."""
     result: list[Node] = []

@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from kdsl.backend.machine.code import Copy, Inst, Node, rewrite, steps
+from kdsl.backend.machine.code import Copy, Inst, Node, live_before, rewrite, steps
 from kdsl.backend.machine.operands import AnyRegister, Register, Virtual
 from kdsl.backend.targets.wormhole import isa
 from kdsl.backend.targets.wormhole.isa import L
 from kdsl.backend.targets.wormhole.steps import (
     Literal,
     Step,
-    live_before,
 )
 from kdsl.ir.errors import Position
 
