@@ -47,6 +47,8 @@ def shared_array(name: str, value: Any) -> np.ndarray | None:
 def _from_dlpack(name: str, tensor: Any) -> np.ndarray:
     if tensor.__dlpack_device__()[0] not in (_DLPACK_CPU, _DLPACK_PINNED):
         raise TypeError(f"argument '{name}' is not in the CPU's memory; copy it there first")
+    if getattr(tensor, "is_neg", bool)():  # PyTorch would export it without its sign
+        raise TypeError(f"argument '{name}' is a negated view; pass {name}.resolve_neg()")
     exporter = _AsUnsigned(tensor)
     try:
         array = np.from_dlpack(exporter)

@@ -75,6 +75,8 @@ def test_pytorch_tensors():
         assert tensor.float().tolist() == [0, 1, 4, 3, 8, 5, 12, 7]
     with pytest.raises(TypeError, match="detach"):
         double(torch.ones(2, requires_grad=True))
+    with pytest.raises(TypeError, match="resolve_neg"):
+        double(torch.tensor([1j, 2j]).conj().imag)
 
 
 def python(code, *args):
