@@ -26,7 +26,7 @@ from kdsl.backend.targets.cpu.writer import (
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Op, Value
 from kdsl.ir.opkind import OpKind
-from kdsl.ir.types import Buffer, Type, integer
+from kdsl.ir.types import F16, Buffer, Type, integer
 
 # A buffer's origin is a parameter's number, or one of these.
 ALLOCATED, CONSTANT = -1, -2
@@ -253,6 +253,8 @@ class Operations:
         access = self.access(op, t, op.args[3:])
         if op.kind is ops.compress_store and t.lanes > 1:
             self.counts[op.args[3]] = compress(w, access.base, x, self.get(op.args[3]))
+        elif t.element is F16 and access.contiguous and not access.mask:
+            w.store(x, access.base, align=access.unit)  # so that F16C converts straight to memory
         else:
             access.store(x)
 
