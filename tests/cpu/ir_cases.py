@@ -108,6 +108,9 @@ def lanes(case):
             for by in (ops.or_, ops.and_, ops.xor) if t.is_bool else (ops.add, ops.min_):
                 case.attempt(ops.reduce, x, by=by)
     if n > 1:
+        for lowest in (0, 1):
+            zeros = b(ops.eq, case.value(I16, (np.arange(n) + lowest)[::-1] * -3), 0)
+            case.attempt(ops.reduce, zeros, by=ops.or_)
         case.attempt(ops.count, case.value(BOOL), to=I64)
         case.attempt(ops.reinterpret, case.value(I32), to=U8)
         case.attempt(lookup_bytes, b(ops.and_, case.value(I16), 0x0F0F), table=(*range(50, 66),))

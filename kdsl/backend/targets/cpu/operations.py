@@ -163,6 +163,11 @@ class Operations:
 
     def reduce(self, op: Op) -> Operand:
         w, x, by, t = self.w, self.get(op.args[0]), op.attrs["by"], op.args[0].type
+        match op.args[0]:  # "is any zero" needs one comparison, of the least register
+            case Value(ops.eq, (numbers, Const(0))) if by is ops.or_ and numbers in self.values:
+                if t.lanes > 1 and numbers.type.is_int and (bits := numbers.type.bits) < 64:
+                    registers = w.split(self.get(numbers), w.machine.vector_bits // bits)
+                    x = w.compare("eq", reduce(partial(w.intrinsic, "umin"), registers), 0)
         if t.is_bool:
             opcode = "or" if by in (ops.or_, ops.max_) else "xor" if by is ops.xor else "and"
             return w.across(opcode, x) if t.lanes > 1 else x
