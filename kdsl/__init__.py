@@ -59,7 +59,7 @@ _ON_FIRST_USE = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _on_first_use(name: str) -> Any:
     if name in _SUBMODULES:
         return _load(f"kdsl.{name}")
     for module, names in _ON_FIRST_USE.items():
@@ -67,6 +67,10 @@ def __getattr__(name: str) -> Any:
             value = getattr(_load(module), "bfloat16" if name == "bf16" else name)
             return globals().setdefault(name, value)
     raise AttributeError(f"module 'kdsl' has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+    __getattr__ = _on_first_use
 
 
 def __dir__() -> list[str]:

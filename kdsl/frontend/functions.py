@@ -439,7 +439,8 @@ def _fmod(x: Any, y: Any) -> Any:
 
 def _sign(x: Any) -> Any:
     zero = convert(0, typeof(x))
-    otherwise = select(x == 0, zero, x)
+    keeps_zeros = not issubclass(typeof(x).dtype.type, np.number | np.bool_)  # as ml_dtypes does
+    otherwise = x if keeps_zeros else select(x == 0, zero, x)
     return select(x > 0, 1, select(x < 0, -1, otherwise) if typeof(x).kind != "uint" else zero)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from kdsl.backend.passes.affine import Affine, Bounds, Poly, affine_of
 from kdsl.backend.passes.context import Context
@@ -160,7 +161,7 @@ class _Guarding(HotRewriter):
             return self.visit_for(loop)
         guard = b.all(*conditions, *self.no_wrapping(polys, nest.variant))
         # The guard may be true only because of the path to here, so it must stay to mark the place.
-        marked = {"guard": True} if safe and len(b.scopes) > 1 else {}
+        marked: dict[str, Any] = {"guard": True} if safe and len(b.scopes) > 1 else {}
         return b.branch(guard, unchecked, checked, cold=True, **marked)
 
     def condition(self, proof: _Proof) -> Value:
