@@ -129,7 +129,10 @@ class _PythonPath:
             return load("kdsl.runtime.deferred").defer(self.kernel(), args, keywords)
         call = source.call(args, keywords)
         made = self.specialisations.get(call, self.specialisations.target)
-        if made not in self.native and getattr(made.compiled, "native", False):
+        if made.is_native is None:
+            with compiling:  # reading it runs LLVM, which a fork must not interrupt
+                made.is_native = bool(getattr(made.compiled, "native", False))
+        if made.is_native and made not in self.native:
             # Teaching costs a compilation. Wait for the second call, and if this one keeps being
             # crowded out by others, for the fourth, the eighth and so on.
             made.python_calls += 1

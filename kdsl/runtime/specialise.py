@@ -120,6 +120,7 @@ class Specialisation:
     compiled: Compiled
     placement: Any = None  # what a target that binds shapes was shown
     python_calls: int = 0
+    is_native: bool | None = None  # known from its first call
 
     @property
     def elementwise(self) -> bool:
