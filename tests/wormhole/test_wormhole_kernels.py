@@ -456,3 +456,15 @@ def test_names_that_the_listing_uses_too(rng):
                 a[add, i] = a[add, i] * row + t1
 
     run(scaled, rng.integers(1, 9, (9, 128)).astype(np.float32), 2.0, 3)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.uint32])
+def test_numpys_gcd_has_a_bound_of_its_own(dtype):
+    limits, numbers = np.iinfo(dtype), [0, 1]
+    while sum(numbers[-2:]) <= limits.max:  # Euclid's worst case
+        numbers.append(sum(numbers[-2:]))
+    x = np.array([0, limits.min, limits.max, *numbers[-3:]], dtype)
+    a, b = np.meshgrid(x, x)
+    assert_same(
+        kdsl.elementwise(lambda a, b: np.gcd(a, b)).run(a, b, target="wormhole").value, np.gcd(a, b)
+    )

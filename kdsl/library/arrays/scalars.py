@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kdsl.frontend.context import current
 from kdsl.frontend.functions import ufunc
 from kdsl.frontend.macro import Array, call, convert, fail, implements, macro, typeof
 from kdsl.ir import maths, ops
@@ -22,9 +23,18 @@ def _on_arrays_too(function: Any, body: Any) -> None:
     implements(function)(macro()(broadcast))
 
 
+@macro()
+def _euclid_goes_on(b: Number) -> Any:
+    """`b`, as a bounded loop's condition: even Fibonacci numbers take under 1.5 trips a bit."""
+    promise = current().promise
+    assert promise
+    promise.trips = 3 * typeof(b).bits // 2
+    return b
+
+
 def _gcd(a: Number, b: Number) -> Number:
     a, b = abs(a + 0 * b), abs(b + 0 * a)
-    while b != 0:
+    while _euclid_goes_on(b):
         a, b = b, a % b
     return abs(a)
 
