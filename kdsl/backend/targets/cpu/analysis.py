@@ -74,8 +74,8 @@ def work(region: Region, register_bits: int) -> tuple[int, bool]:
     total, polls = 1, False
     for op in region.ops:
         if not op.regions:
-            widest = max((_bits(x) for x in (*op.args, *op.results)), default=0)
-            total += max(1, widest // register_bits)
+            made = op.results or op.args[2:]  # or stored
+            total += max(1, _bits(made[0]) // register_bits) if made else 1
             continue
         costs, inner = zip(*(work(r, register_bits) for r in op.regions), strict=True)
         if op.kind is ops.if_:

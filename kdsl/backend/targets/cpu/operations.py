@@ -57,12 +57,16 @@ class Operations:
         self.loop: Loop | None = None  # the innermost
 
     def get(self, x: Value) -> Operand:
-        if not isinstance(x, Const):
-            return self.values[x][0]
-        if x.type.is_bool:
-            lanes = x.value.tolist() if x.number is None else None
-            return number(shape_of(x.type), [*map(int, lanes)] if lanes else int(x.number))
-        return literal(shape_of(x.type), x.value)
+        if x not in self.values:
+            assert isinstance(x, Const), f"{x} is used before it is defined"
+            shape = shape_of(x.type)
+            if not x.type.is_bool:
+                self.values[x] = [literal(shape, x.value)]
+            elif x.number is None:
+                self.values[x] = [number(shape, x.value.astype(int).tolist())]
+            else:
+                self.values[x] = [number(shape, int(x.number))]
+        return self.values[x][0]
 
     def memory(self, buffer: Value) -> Memory:
         return Memory(*self.values[buffer][: len(Memory._fields)])
