@@ -132,7 +132,7 @@ counted:
   store i64 %more, ptr @workers
   br label %count
 publish:
-  %claims = mul i64 %team, 32
+  %claims = mul i64 %team, 128
   %share = udiv i64 %trips, %claims
   %grain = add i64 %share, 1
   %job.1 = insertvalue %Job poison, ptr %body, 0
