@@ -18,7 +18,7 @@ from kdsl.backend.machine.model import Model
 from kdsl.backend.machine.operands import Label, Register
 from kdsl.backend.target import Alternative, Capabilities, Execution
 from kdsl.backend.targets.ascend.execute import AscendExecutor
-from kdsl.backend.targets.ascend.isa import ISA, MASK_SLOTS, SCALARS, VECTOR_SLOTS
+from kdsl.backend.targets.ascend.isa import ISA, MASK_SLOTS, RULES, SCALARS, VECTOR_SLOTS
 from kdsl.backend.targets.ascend.lower import AscendLowering
 from kdsl.backend.targets.ascend.select import AscendSelector
 from kdsl.ir import maths, ops
@@ -50,11 +50,6 @@ class Ascend(Model):
     dialect = LaneDialect(ISA)
     storage = Storage(capacity=248 * 1024, alignment=BLOCK, widened={BOOL: U8})
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not isinstance(self.fast_math, bool):
-            raise ValueError(f"fast_math must be True or False, not {self.fast_math!r}")
-
     @property
     def capabilities(self) -> Capabilities:
         return _capabilities(self.fast_math)
@@ -68,9 +63,10 @@ class Ascend(Model):
         return flatten(nodes)
 
     def executor(self, listing: Listing, image: Image, **inputs: Any) -> AscendExecutor:
-        if inputs:
-            raise TypeError(f"the listing has no parameter {next(iter(inputs))!r}")
         return AscendExecutor(listing, image, self.cycle_budget)
+
+    def instructions(self) -> Sequence[tuple[str, ...]]:
+        return [*super().instructions(), *RULES]
 
     def alternatives(self, function: Function, execution: Execution) -> Iterator[Alternative]:
         for op in function.body.walk():

@@ -107,6 +107,14 @@ _COSTS = {
 }
 _FLOAT_CONVERSION = Cost(DOCUMENTED, 7, 1, ARITHMETIC, 3)
 _SOFTWARE = {"exact": 10, "ftz_false": 4}  # assumed
+RULES = [
+    ("(window)", f"none issues until all {WINDOW} or more places before it have", "fitted"),
+    ("(entry)", f"{WIDTH} instructions enter a cycle", "fitted"),
+    ("(ready)", "each time to ready; a store waits for the latency less 2", "fitted"),
+    ("(call)", f"{CALL} cycles to start and drain", "fitted"),
+    ("(addresses)", "loop control and address arithmetic are free", "assumed"),
+    *((f"({name})", f"{n} more dependent multiplies", "assumed") for name, n in _SOFTWARE.items()),
+]
 _NO_RESULT = ("vsts", "vstus", "pst", "vsstb", "vscatter", "mem_bar", "st")
 _PAIRS = ("vld2", "vintlv", "vdintlv", "pintlv", "pdintlv", "vmull")
 _PAIRS += ("vaddc", "vsubc", "vaddcs", "vsubcs")  # type: ignore[assignment]

@@ -22,7 +22,7 @@ from kdsl.backend.passes.emit import Emitter
 from kdsl.backend.passes.rewrite import Rewriter
 from kdsl.backend.target import Alternative, Capabilities, Execution, Options
 from kdsl.backend.targets.tpc.execute import TpcExecutor
-from kdsl.backend.targets.tpc.isa import ISA, SPILL_SLOTS
+from kdsl.backend.targets.tpc.isa import ISA, SPILL_SLOTS, TAKEN_JUMP
 from kdsl.backend.targets.tpc.lower import ARITHMETIC, TpcLowering
 from kdsl.backend.targets.tpc.schedule import Scheduler
 from kdsl.backend.targets.tpc.select import TpcSelector
@@ -119,9 +119,12 @@ class Tpc(Model):
         return [*selector.preamble, *scheduler.words(flatten(nodes))]
 
     def executor(self, listing: Listing, image: Image, **inputs: Any) -> TpcExecutor:
-        if inputs:
-            raise TypeError(f"the listing has no parameter {next(iter(inputs))!r}")
         return TpcExecutor(listing, image, self)
+
+    def instructions(self) -> Sequence[tuple[str, ...]]:
+        jump = "(taken jump)", f"{TAKEN_JUMP} cycles", "assumed"
+        memory = "(global memory)", f"one access every {self.memory_interval} cycles", "assumed"
+        return [*super().instructions(), jump, memory]
 
     def alternatives(self, function: Function, execution: Execution) -> Iterator[Alternative]:
         loops = [op for op in function.body.walk() if op.kind is ops.for_]
