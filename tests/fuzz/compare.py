@@ -16,10 +16,11 @@ from cases import FLOATS, Case
 from plain_python import Floats, Oracle, Undecided, Unspecified
 
 import kdsl
-from kdsl.backend.passes import threads
+from kdsl.backend.passes import prepare_for_interpreter, threads
 from kdsl.backend.target import Options
 from kdsl.backend.targets import NAMES
-from kdsl.backend.targets.reference import Interpreted
+from kdsl.backend.targets.reference import INTERPRETER, Interpreted
+from kdsl.ir import ops
 from kdsl.runtime.specialise import Settings, Source
 
 MODELS = tuple(name for name in NAMES if name not in ("cpu", "reference"))
@@ -36,6 +37,9 @@ NOT_IEEE = {
     "ascend": (_MATHS, _MATHS, _ROUTINES),
     "tpc": (_ROUTINES, _ROUTINES, _ALL),
 }
+_AFTER_ANY_PASS = dataclasses.replace(
+    INTERPRETER, has=lambda op: op.kind is ops.bail or INTERPRETER.has(op)
+)
 EVERY_WAY = ("reference", "passes", "calls", "older cpu", *MODELS)
 
 
@@ -147,10 +151,9 @@ class Trial:
         return outcome(self.case, call)
 
     def interpreted(self, function):
-        reference = kdsl.target("reference")
         if re.search(_MATHS, self.case.text):
-            return self.executed(reference.compile(function, Options(), ()))
-        return self.executed(Interpreted(reference, function))
+            function = prepare_for_interpreter(function, _AFTER_ANY_PASS, Options())
+        return self.executed(Interpreted(kdsl.target("reference"), function))
 
     def on_reference(self):
         return self.executed(self.compiled("reference", "reference")._compiled)

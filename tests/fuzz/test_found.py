@@ -177,6 +177,21 @@ def arguments(n=2):
     return [a2, a2, a2, i16(1), i8(1)]
 """
 
+FOUND["the sign of a negative bf16 zero", "passes"] = """
+def kernel(a4, ix5, b7):
+    n = len(ix5)
+    for at6 in range(1, n):
+        b7[at6] = np.sign(a4[at6] * a4[at6 + 1])
+def arguments(n=32):
+    block10 = data(bf16, 3 * n + 32, 39, 'small')
+    a4 = block10[5:][:n]
+    block11 = data(i32, 3 * n + 32, 3, range(-n, n))
+    ix5 = block11[16:][:n]
+    block12 = data(bf16, 3 * (4 * n + 4) + 32, 4, 'small')
+    b7 = block12[3:][:4 * n + 4]
+    return [a4, ix5, b7]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):
