@@ -1,5 +1,6 @@
 """Whether a loop's trips may overlap in time: proved now, refuted now, or left to a guard."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
@@ -9,12 +10,12 @@ from kdsl.backend.passes.fold import Simplifier
 from kdsl.backend.passes.intervals import between
 from kdsl.backend.passes.verdicts import Refusal
 from kdsl.ir import ops
-from kdsl.ir.nodes import Op, Region, Value
+from kdsl.ir.nodes import TRUE, Op, Region, Value
 
 # A condition holds if, in some alternative, no polynomial is negative.
 Condition = list[list[Poly]]
 _FEWEST_LANES = 4
-_MOST_TESTS = 6  # of two different arrays; with more, they must simply not overlap
+_MOST_TESTS = 4  # of pairs of accesses to two arrays; with more, the arrays must not overlap
 _MOST_PAIRS = 20_000
 
 
@@ -82,8 +83,20 @@ class Dependences:
             raise Refusal(
                 "it has too many array accesses to analyse", "split it into shorter loops"
             )
-        for a, b in combinations_with_replacement(self.accesses, 2):
-            if (a.writes or b.writes) and not disjoint(a.buffer, b.buffer):
+        pairs = [
+            (a, b)
+            for a, b in combinations_with_replacement(self.accesses, 2)
+            if (a.writes or b.writes) and not disjoint(a.buffer, b.buffer)
+        ]
+        tests = Counter((a.buffer, b.buffer) for a, b in pairs)
+        for a, b in pairs:
+            arrays = a.buffer, b.buffer
+            if (
+                tests[arrays] > _MOST_TESTS
+                and affine.derive(ops.distance, *arrays).constant is None
+            ):
+                self.conditions[arrays] = [[]]
+            else:
                 self.separate(a, b, a.writes and a is not b and delayed(a.op, b.op))
 
     def summarise(self, access: Access, bounds: Bounds) -> None:
@@ -200,9 +213,6 @@ class Dependences:
             why = f"{store} is stored to the element that {other} {verb} {count} {when}"
         return Refusal(why, "store to a separate array, or loop innermost over an independent axis")
 
-    def buffers_to_test(self) -> list[tuple[Value, Value]]:
-        return [(a, b) for a, b in self.conditions if a is not b]
-
     def guard(
         self, b: Simplifier, new: Callable[[Value], Value], reach: Value, trips: Value
     ) -> Value:
@@ -215,14 +225,16 @@ class Dependences:
 
             return b.all(*(b.any(*(b.all(*map(natural, x)) for x in c)) for c in conditions))
 
+        def apart_or(apart: Value, conditions: list[Condition]) -> Value:
+            return b.branch(apart, lambda: [TRUE], lambda: [holds(conditions)], cold=True)[0]
+
         tests = []
         for (first, second), conditions in self.conditions.items():
             if first is second:
                 tests.append(holds(conditions))
             elif conditions:
                 apart = b(ops.not_, b(ops.overlaps, new(first), new(second)))
-                if [] not in conditions and len(conditions) <= _MOST_TESTS:
-                    exactly = lambda conditions=conditions: [holds(conditions)]  # noqa: E731
-                    (apart,) = b.branch(apart, lambda: [b.all()], exactly, cold=True)
+                if [] not in conditions:
+                    apart = apart_or(apart, conditions)
                 tests.append(apart)
         return b.all(*tests)

@@ -135,9 +135,10 @@ class _Splitter(HotRewriter):
             const(trips.type, _CHUNK_WORK), self.work(loop.regions[0], defined_in(loop))
         )
         length = b(ops.max_, worthwhile, b.ceil_div(trips, _MOST_CHUNKS))
-        if any(op.kind is ops.for_ for op in inside(loop)):
-            return length
-        return b(ops.mul, b.ceil_div(length, _WHOLE_STRIPS), _WHOLE_STRIPS)
+        whole_strips = b(ops.mul, b.ceil_div(length, _WHOLE_STRIPS), _WHOLE_STRIPS)
+        if any(op.kind is ops.for_ for op in inside(loop)):  # a few trips may be much work
+            return b(ops.select, b(ops.lt, length, _WHOLE_STRIPS // 2), length, whole_strips)
+        return whole_strips
 
     def work(self, region: Region, variant: set[Value]) -> Value:
         """An estimate of a region's ops, at least one and at most a chunk's."""
