@@ -468,3 +468,16 @@ def test_numpys_gcd_has_a_bound_of_its_own(dtype):
     assert_same(
         kdsl.elementwise(lambda a, b: np.gcd(a, b)).run(a, b, target="wormhole").value, np.gcd(a, b)
     )
+
+
+def test_a_python_total_that_may_overflow_is_refused_with_a_way_out():
+    def total(x, start):
+        s = start()
+        for i in range(len(x)):
+            s += type(s)(x[i])
+        return s
+
+    x = np.arange(100, dtype=np.int32)
+    with pytest.raises(kdsl.CompileError, match=r"kdsl\.i32\(0\)"):
+        kdsl.kernel(total).run(x, int, target="wormhole")
+    assert kdsl.kernel(total).run(x, kdsl.i32, target="wormhole").value == x.sum()

@@ -7,6 +7,7 @@ from kdsl.backend.passes.emit import Values
 from kdsl.backend.passes.fold import Simplifier
 from kdsl.backend.passes.recurrences import Selection, recurrences
 from kdsl.backend.passes.rewrite import Rewriter, inside
+from kdsl.backend.passes.verdicts import Refusal
 from kdsl.backend.targets.wormhole.unit import LANES
 from kdsl.ir import ops
 from kdsl.ir.errors import CompileError
@@ -65,9 +66,14 @@ class Folds(Rewriter):
         if "lanes" not in op.attrs or not (initial or sums):
             return super().visit_for(op)
         totals = {n: found.by for n in range(len(initial)) if (found := chain(body, n))}
+        try:
+            groups = recurrences(body, op.args[1:]) if len(totals) < len(initial) else []
+        except Refusal:  # narrowing has put an overflow check on a total since the loop was marked
+            message = "this loop's total is a Python integer that may overflow Wormhole's 32 bits"
+            raise CompileError(message, op.at, "start it as kdsl.i32(0), which wraps") from None
         choices = [
             group
-            for group in (recurrences(body, op.args[1:]) if len(totals) < len(initial) else ())
+            for group in groups
             if isinstance(group, Selection) and not totals.keys() >= {*group.positions}
         ]
         for group in choices:
