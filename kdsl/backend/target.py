@@ -37,8 +37,8 @@ class Capabilities:
     vectors: Vectors = Vectors.NONE
     vector_bits: int = 0  # of a register
     vector_registers: int = 16
-    # Whether a vector may span several registers. If so the vectoriser chooses the width;
-    # if not, a strip is one register of the loop's widest type.
+    # Whether a vector may span several registers, and code is cheap enough to keep several copies
+    # of a loop behind guards. If not, a loop is one run of strips, each of one register.
     wide_vectors: bool = False
     # The sizes that weak integers may take; with none of 64 bits, they are checked by `fits`.
     # Weak floats are f64 where the machine holds that, and f32 elsewhere.

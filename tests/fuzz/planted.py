@@ -4,7 +4,7 @@ from importlib import import_module
 from unittest import mock
 
 from kdsl.backend.passes import rules
-from kdsl.backend.passes.dependence import Dependences
+from kdsl.backend.passes.analysis.dependence import Dependences
 from kdsl.ir import ops
 
 

@@ -9,7 +9,7 @@ import pytest
 from oracle import assert_same
 
 import kdsl
-from kdsl.backend.passes.intervals import TRANSFER, between
+from kdsl.backend.passes.analysis.intervals import TRANSFER, between
 from kdsl.ir import ops
 from kdsl.ir.types import BOOL, I8, U8
 

@@ -5,7 +5,7 @@ import pytest
 
 import kdsl
 from kdsl import bounded, ctz
-from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.reassociate import reassociate
 from kdsl.backend.passes.regroup import regroup
 from kdsl.backend.passes.signs import choose_signs, order_distances

@@ -18,7 +18,7 @@ from kdsl.backend.machine.memory import Array, Image, Storage, place, require_ro
 from kdsl.backend.machine.operands import Label
 from kdsl.backend.machine.syntax import Dialect
 from kdsl.backend.passes import optimise
-from kdsl.backend.passes.launch import launch_ops
+from kdsl.backend.passes.analysis.launch import launch_ops
 from kdsl.backend.target import Compiled, Execution, Loop, Options, Target
 from kdsl.ir.errors import CompileError, MachineError
 from kdsl.ir.interface import NOTHING, ArrayResult, Returns

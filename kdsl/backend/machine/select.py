@@ -10,7 +10,7 @@ from kdsl.backend.machine.code import Code
 from kdsl.backend.machine.header import Header, immediate
 from kdsl.backend.machine.operands import Address, Operand, RegisterClass, Text, Virtual
 from kdsl.backend.machine.table import Instruction
-from kdsl.backend.passes.uses import use_counts
+from kdsl.backend.passes.analysis.uses import use_counts
 from kdsl.ir import ops
 from kdsl.ir.errors import CompileError
 from kdsl.ir.nodes import Const, Function, Op, Region, Value

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from kdsl.backend.passes.bind import bind
-from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.expand import expand
 from kdsl.backend.passes.guard import guard_ranges
 from kdsl.backend.passes.jam import unroll_and_jam

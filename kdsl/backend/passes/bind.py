@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.emit import Emitter
-from kdsl.backend.passes.rewrite import Rewriter
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.emit import Emitter
+from kdsl.backend.passes.core.rewrite import Rewriter
 from kdsl.backend.target import Capabilities
 from kdsl.ir import ops
 from kdsl.ir.errors import CompileError

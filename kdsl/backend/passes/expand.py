@@ -6,17 +6,17 @@ from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any
 
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.dead import without_dead_code
-from kdsl.backend.passes.divergence import dependents
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Lacking, Simplifier
-from kdsl.backend.passes.launch import launch_ops
+from kdsl.backend.passes.analysis.divergence import dependents
+from kdsl.backend.passes.analysis.launch import launch_ops
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.dead import without_dead_code
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Lacking, Simplifier
+from kdsl.backend.passes.core.rewrite import Rewriter
+from kdsl.backend.passes.core.rules import uniform
+from kdsl.backend.passes.core.verdicts import Refusal
 from kdsl.backend.passes.narrow import narrow_library_code
-from kdsl.backend.passes.rewrite import Rewriter
-from kdsl.backend.passes.rules import uniform
-from kdsl.backend.passes.verdicts import Refusal
-from kdsl.backend.passes.widen import Widener
+from kdsl.backend.passes.vector.widen import Widener
 from kdsl.backend.target import Capabilities
 from kdsl.frontend import trace_library
 from kdsl.ir import ops

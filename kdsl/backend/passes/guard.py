@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from kdsl.backend.passes.affine import Affine, Bounds, Poly, affine_of
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.dead import remove_dead_code
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, defined_in, hot_regions, inside
+from kdsl.backend.passes.analysis.affine import Affine, Bounds, Poly, affine_of
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.dead import remove_dead_code
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Folder
+from kdsl.backend.passes.core.rewrite import HotRewriter, Rewriter, defined_in, hot_regions, inside
 from kdsl.ir import ops
 from kdsl.ir.nodes import Function, Op, Region, Value
 from kdsl.ir.opkind import Effect

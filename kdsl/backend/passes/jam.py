@@ -9,16 +9,16 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
-from kdsl.backend.passes.affine import Affine, affine_of
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.dead import remove_dead_code
-from kdsl.backend.passes.dependence import Dependences, accesses
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, dealt, defined_in, hot, inside
+from kdsl.backend.passes.analysis.affine import Affine, affine_of
+from kdsl.backend.passes.analysis.dependence import Dependences, accesses
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.dead import remove_dead_code
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Folder
+from kdsl.backend.passes.core.rewrite import HotRewriter, Rewriter, dealt, defined_in, hot, inside
+from kdsl.backend.passes.core.verdicts import Refusal, Verdicts
 from kdsl.backend.passes.threads import require_no_faults
 from kdsl.backend.passes.vectorise import choose_loops
-from kdsl.backend.passes.verdicts import Refusal, Verdicts
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Function, Op, Region, Value, const
 

@@ -1,10 +1,10 @@
 """Reshapes single loops: into counted ones with no second counter, and by unrolling."""
 
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.dead import remove_dead_code
-from kdsl.backend.passes.emit import Emitter, Values
-from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.rewrite import (
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.dead import remove_dead_code
+from kdsl.backend.passes.core.emit import Emitter, Values
+from kdsl.backend.passes.core.fold import Folder
+from kdsl.backend.passes.core.rewrite import (
     HotRewriter,
     Rewriter,
     carried,
@@ -13,7 +13,7 @@ from kdsl.backend.passes.rewrite import (
     inside,
     other_operand,
 )
-from kdsl.backend.passes.verdicts import Refusal
+from kdsl.backend.passes.core.verdicts import Refusal
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Const, Function, Op, Value, const
 from kdsl.ir.opkind import Effect

@@ -6,15 +6,15 @@ On a machine without 64-bit types every weak integer must narrow, and one that m
 
 from collections.abc import Sequence
 
-from kdsl.backend.passes.affine import affine_of
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.dead import remove_dead_code
-from kdsl.backend.passes.demands import ADDRESS, MODULAR, demanded_bits, is_wide
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.intervals import Range
-from kdsl.backend.passes.launch import launch_ops
-from kdsl.backend.passes.rewrite import Rewriter, hot, inside
+from kdsl.backend.passes.analysis.affine import affine_of
+from kdsl.backend.passes.analysis.demands import ADDRESS, MODULAR, demanded_bits, is_wide
+from kdsl.backend.passes.analysis.intervals import Range
+from kdsl.backend.passes.analysis.launch import launch_ops
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.dead import remove_dead_code
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Folder
+from kdsl.backend.passes.core.rewrite import Rewriter, hot, inside
 from kdsl.backend.target import Capabilities
 from kdsl.ir import ops
 from kdsl.ir.errors import NOWHERE, CompileError

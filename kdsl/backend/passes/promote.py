@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from kdsl.backend.passes.affine import Affine, affine_of
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.dead import remove_dead_code
-from kdsl.backend.passes.dependence import accesses
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Folder
+from kdsl.backend.passes.analysis.affine import Affine, affine_of
+from kdsl.backend.passes.analysis.dependence import accesses
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.dead import remove_dead_code
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Folder
+from kdsl.backend.passes.core.rewrite import HotRewriter, Rewriter, carried, defined_in, hot, inside
 from kdsl.backend.passes.loops import is_scalar_innermost
-from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, carried, defined_in, hot, inside
 from kdsl.ir import ops
 from kdsl.ir.nodes import Function, Op, Value, const
 from kdsl.ir.opkind import Effect

@@ -6,12 +6,12 @@ sums that a loop does not alter.
 
 from collections import Counter
 
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.dead import remove_dead_code
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.rewrite import Rewriter
-from kdsl.backend.passes.uses import use_counts
+from kdsl.backend.passes.analysis.uses import use_counts
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.dead import remove_dead_code
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Folder
+from kdsl.backend.passes.core.rewrite import Rewriter
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Value, const
 

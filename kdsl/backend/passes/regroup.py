@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from kdsl.backend.passes.emit import Emitter, Values
-from kdsl.backend.passes.rewrite import Rewriter
-from kdsl.backend.passes.uses import reads, use_counts
+from kdsl.backend.passes.analysis.uses import reads, use_counts
+from kdsl.backend.passes.core.emit import Emitter, Values
+from kdsl.backend.passes.core.rewrite import Rewriter
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Region, Value
 from kdsl.ir.opkind import Effect, OpKind

@@ -7,10 +7,10 @@ left, and the blocks' totals join the running total in order. Narrow floats do a
 The order is written out as plain scalar code, so every target and the interpreter agree on it.
 """
 
-from kdsl.backend.passes.chains import Chain, chain, identity
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.emit import Emitter, Values
-from kdsl.backend.passes.rewrite import Rewriter
+from kdsl.backend.passes.analysis.chains import Chain, chain, identity
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.emit import Emitter, Values
+from kdsl.backend.passes.core.rewrite import Rewriter
 from kdsl.backend.target import Capabilities, Vectors
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Function, Op, Value, const

@@ -8,12 +8,12 @@ So it serves a loop that runs while some x is not zero, counts the trailing zero
 from it a value that it also carries: a binary gcd or Jacobi symbol, or a walk over a word's runs.
 """
 
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.emit import Emitter, Values
-from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.ranges import Facts
-from kdsl.backend.passes.rewrite import Rewriter, carried
-from kdsl.backend.passes.uses import use_counts
+from kdsl.backend.passes.analysis.ranges import Facts
+from kdsl.backend.passes.analysis.uses import use_counts
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.emit import Emitter, Values
+from kdsl.backend.passes.core.fold import Folder
+from kdsl.backend.passes.core.rewrite import Rewriter, carried
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Value, const
 from kdsl.ir.types import integer

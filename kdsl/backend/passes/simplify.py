@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.dead import remove_dead_code
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.intervals import Range
-from kdsl.backend.passes.ranges import Facts, is_integral
-from kdsl.backend.passes.rewrite import Rewriter, carried
+from kdsl.backend.passes.analysis.intervals import Range
+from kdsl.backend.passes.analysis.ranges import Facts, is_integral
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.dead import remove_dead_code
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Folder
+from kdsl.backend.passes.core.rewrite import Rewriter, carried
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Value, const
 from kdsl.ir.opkind import Effect, OpKind

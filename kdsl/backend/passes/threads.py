@@ -1,14 +1,17 @@
 """Deals the outermost independent loop of each nest out in chunks that threads can take."""
 
-from kdsl.backend.passes.affine import Affine, affine_of
-from kdsl.backend.passes.chains import identity
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.cost import ASSUMED_TRIPS, cost
-from kdsl.backend.passes.dead import remove_dead_code
-from kdsl.backend.passes.dependence import Dependences
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.recurrences import (
+from kdsl.backend.passes.analysis.affine import Affine, affine_of
+from kdsl.backend.passes.analysis.chains import identity
+from kdsl.backend.passes.analysis.dependence import Dependences
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.cost import ASSUMED_TRIPS, cost
+from kdsl.backend.passes.core.dead import remove_dead_code
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Folder
+from kdsl.backend.passes.core.rewrite import HotRewriter, Rewriter, defined_in, inside
+from kdsl.backend.passes.core.verdicts import Refusal
+from kdsl.backend.passes.reorder import MOST_BLOCKS, PARTIALS
+from kdsl.backend.passes.vector.recurrences import (
     InOrder,
     Recurrence,
     Reduction,
@@ -17,9 +20,6 @@ from kdsl.backend.passes.recurrences import (
     recurrences,
     takes_nan,
 )
-from kdsl.backend.passes.reorder import MOST_BLOCKS, PARTIALS
-from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, defined_in, inside
-from kdsl.backend.passes.verdicts import Refusal
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Const, Function, Op, Region, Value, const
 from kdsl.ir.opkind import Effect

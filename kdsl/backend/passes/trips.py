@@ -9,11 +9,11 @@ so does one that stops when two values meet.
 from collections.abc import Collection
 from typing import Any
 
-from kdsl.backend.passes.emit import Emitter
-from kdsl.backend.passes.ranges import Facts
-from kdsl.backend.passes.rewrite import Rewriter, carried
+from kdsl.backend.passes.analysis.ranges import Facts
+from kdsl.backend.passes.analysis.uses import use_counts
+from kdsl.backend.passes.core.emit import Emitter
+from kdsl.backend.passes.core.rewrite import Rewriter, carried
 from kdsl.backend.passes.signs import tests_nonzero
-from kdsl.backend.passes.uses import use_counts
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Value, const
 from kdsl.ir.opkind import Effect

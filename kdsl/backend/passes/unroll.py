@@ -1,9 +1,9 @@
 """Writes out short counted loops, so that their counters become constants."""
 
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.rewrite import Rewriter, inside
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Folder
+from kdsl.backend.passes.core.rewrite import Rewriter, inside
 from kdsl.ir.nodes import FALSE, Const, Function, Op, const
 from kdsl.ir.opkind import Effect
 

@@ -1,15 +1,15 @@
 """The vectoriser: picks the loops, and gives each its verdict."""
 
-from kdsl.backend.passes.affine import Affine, affine_of
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.dead import remove_dead_code, without_dead_code
-from kdsl.backend.passes.emit import Values
+from kdsl.backend.passes.analysis.affine import Affine, affine_of
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.dead import remove_dead_code, without_dead_code
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Folder, Simplifier
+from kdsl.backend.passes.core.rewrite import HotRewriter, Rewriter, hot, hot_regions, inside
+from kdsl.backend.passes.core.verdicts import Refusal
 from kdsl.backend.passes.expand import Expander, Unavailable
-from kdsl.backend.passes.fold import Folder, Simplifier
-from kdsl.backend.passes.layout import Layout
-from kdsl.backend.passes.plan import Apart, Plan
-from kdsl.backend.passes.rewrite import HotRewriter, Rewriter, hot, hot_regions, inside
-from kdsl.backend.passes.verdicts import Refusal
+from kdsl.backend.passes.vector.layout import Layout
+from kdsl.backend.passes.vector.plan import Apart, Plan
 from kdsl.backend.target import Capabilities, Vectors
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Region

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kdsl.backend.passes.context import Context
+from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.reorder import order_reductions
 from kdsl.ir import ops
 from kdsl.ir.interface import ArrayResult, Static

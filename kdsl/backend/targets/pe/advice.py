@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from kdsl.backend.passes.emit import Emitter, Values
-from kdsl.backend.passes.rewrite import Rewriter, defined_in, inside
+from kdsl.backend.passes.core.emit import Emitter, Values
+from kdsl.backend.passes.core.rewrite import Rewriter, defined_in, inside
 from kdsl.backend.target import Alternative
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Region, Value, const

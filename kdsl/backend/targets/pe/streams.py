@@ -7,7 +7,7 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from itertools import islice
 
-from kdsl.backend.passes.rewrite import inside
+from kdsl.backend.passes.core.rewrite import inside
 from kdsl.backend.targets.pe.descriptors import STRIDES
 from kdsl.backend.targets.pe.isa import SELECTS
 from kdsl.ir import ops

@@ -18,8 +18,8 @@ from kdsl.backend.machine.listing import Listing
 from kdsl.backend.machine.memory import Image, Storage
 from kdsl.backend.machine.model import Model
 from kdsl.backend.machine.operands import Label, Register
-from kdsl.backend.passes.emit import Emitter
-from kdsl.backend.passes.rewrite import Rewriter
+from kdsl.backend.passes.core.emit import Emitter
+from kdsl.backend.passes.core.rewrite import Rewriter
 from kdsl.backend.target import Alternative, Capabilities, Execution, Options
 from kdsl.backend.targets.tpc.execute import TpcExecutor
 from kdsl.backend.targets.tpc.isa import ISA, SPILL_SLOTS, TAKEN_JUMP

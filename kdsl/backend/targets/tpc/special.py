@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from kdsl.backend.passes.core.rewrite import Rewriter
 from kdsl.backend.passes.expand import expansion_of
-from kdsl.backend.passes.rewrite import Rewriter
 from kdsl.backend.targets.tpc import Tpc
 from kdsl.backend.targets.tpc.lower import ARITHMETIC
 from kdsl.ir import ops

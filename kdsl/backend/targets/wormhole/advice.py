@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from kdsl.backend.passes.emit import Emitter, Values
-from kdsl.backend.passes.ranges import Facts
-from kdsl.backend.passes.rewrite import Rewriter
+from kdsl.backend.passes.analysis.ranges import Facts
+from kdsl.backend.passes.core.emit import Emitter, Values
+from kdsl.backend.passes.core.rewrite import Rewriter
 from kdsl.backend.target import Alternative
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Value

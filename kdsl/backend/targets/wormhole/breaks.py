@@ -4,8 +4,8 @@ Under flags the two run alike, and the `while` shows ranges and the other passes
 `cut=True` a loop ends after `bound` trips, and promises nothing.
 """
 
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.rewrite import Rewriter, carried
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.rewrite import Rewriter, carried
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Const, Op, Value, const
 from kdsl.ir.opkind import Effect

@@ -11,8 +11,8 @@ from kdsl.backend.machine import directives
 from kdsl.backend.machine.code import Branch, Inst, Node
 from kdsl.backend.machine.header import Header
 from kdsl.backend.machine.operands import Virtual
-from kdsl.backend.passes.rewrite import inside
-from kdsl.backend.passes.uses import reads
+from kdsl.backend.passes.analysis.uses import reads
+from kdsl.backend.passes.core.rewrite import inside
 from kdsl.backend.targets.wormhole import isa, syntax
 from kdsl.backend.targets.wormhole.conditions import TESTS, conjuncts, is_disjunction, price
 from kdsl.backend.targets.wormhole.select import BITWISE, NO_FLAGS, Values

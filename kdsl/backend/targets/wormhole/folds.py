@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from kdsl.backend.passes.chains import chain, identity
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Simplifier
-from kdsl.backend.passes.recurrences import Selection, recurrences
-from kdsl.backend.passes.rewrite import Rewriter, inside
-from kdsl.backend.passes.verdicts import Refusal
+from kdsl.backend.passes.analysis.chains import chain, identity
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Simplifier
+from kdsl.backend.passes.core.rewrite import Rewriter, inside
+from kdsl.backend.passes.core.verdicts import Refusal
+from kdsl.backend.passes.vector.recurrences import Selection, recurrences
 from kdsl.backend.targets.wormhole.unit import LANES
 from kdsl.ir import ops
 from kdsl.ir.errors import CompileError

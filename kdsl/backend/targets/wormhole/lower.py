@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from kdsl.backend.machine.header import Header
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.dead import remove_dead_code
-from kdsl.backend.passes.emit import Emitter, Values
+from kdsl.backend.passes.analysis.intervals import TRANSFER, Range, between
+from kdsl.backend.passes.analysis.ranges import Facts
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.dead import remove_dead_code
+from kdsl.backend.passes.core.emit import Emitter, Values
+from kdsl.backend.passes.core.fold import Folder
+from kdsl.backend.passes.core.rewrite import Rewriter
 from kdsl.backend.passes.expand import expand
-from kdsl.backend.passes.fold import Folder
-from kdsl.backend.passes.intervals import TRANSFER, Range, between
-from kdsl.backend.passes.ranges import Facts
 from kdsl.backend.passes.reassociate import reassociate
 from kdsl.backend.passes.regroup import regroup
-from kdsl.backend.passes.rewrite import Rewriter
 from kdsl.backend.passes.signs import choose_signs, order_distances
 from kdsl.backend.passes.simplify import simplify, tidy
 from kdsl.backend.passes.trips import mark_idle_trips

@@ -8,9 +8,9 @@ vector unit's work.
 from dataclasses import replace
 
 from kdsl.backend.machine.header import Header
-from kdsl.backend.passes.emit import Emitter, Values
-from kdsl.backend.passes.ranges import Facts
-from kdsl.backend.passes.rewrite import Rewriter
+from kdsl.backend.passes.analysis.ranges import Facts
+from kdsl.backend.passes.core.emit import Emitter, Values
+from kdsl.backend.passes.core.rewrite import Rewriter
 from kdsl.backend.targets.wormhole.syntax import CALCULATIONS
 from kdsl.ir import ops
 from kdsl.ir.errors import CompileError

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import product
 from typing import Any
 
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.emit import Emitter
-from kdsl.backend.passes.fold import Simplifier
-from kdsl.backend.passes.intervals import TRANSFER, Range
-from kdsl.backend.passes.ranges import Facts
+from kdsl.backend.passes.analysis.intervals import TRANSFER, Range
+from kdsl.backend.passes.analysis.ranges import Facts
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.emit import Emitter
+from kdsl.backend.passes.core.fold import Simplifier
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Value, const
 from kdsl.ir.opkind import OpKind

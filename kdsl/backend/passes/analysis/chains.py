@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from kdsl.backend.passes.rewrite import carried, deciders
+from kdsl.backend.passes.core.rewrite import carried, deciders
 from kdsl.ir import ops
 from kdsl.ir.nodes import Op, Region, Value
 from kdsl.ir.opkind import OpKind

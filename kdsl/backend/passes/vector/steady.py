@@ -5,13 +5,13 @@ Each way of not being ordinary becomes a `check`. Scalar code reruns a strip tha
 
 from collections.abc import Collection
 
-from kdsl.backend.passes.affine import Affine
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.dead import without_dead_code
-from kdsl.backend.passes.divergence import dependents
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Simplifier
-from kdsl.backend.passes.rewrite import Rewriter, carried
+from kdsl.backend.passes.analysis.affine import Affine
+from kdsl.backend.passes.analysis.divergence import dependents
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.dead import without_dead_code
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Simplifier
+from kdsl.backend.passes.core.rewrite import Rewriter, carried
 from kdsl.ir import ops
 from kdsl.ir.errors import Fault
 from kdsl.ir.nodes import FALSE, TRUE, Const, Op, Region, Value, const

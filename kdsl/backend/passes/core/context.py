@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kdsl.backend.passes.verdicts import Verdicts
+from kdsl.backend.passes.core.verdicts import Verdicts
 from kdsl.backend.target import Capabilities, Options
 from kdsl.ir import ops
 from kdsl.ir.memory import Memory

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdsl.backend.passes.chains import chain, identity
-from kdsl.backend.passes.divergence import dependents
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Simplifier
-from kdsl.backend.passes.rewrite import other_operand, place_of
-from kdsl.backend.passes.verdicts import Refusal
-from kdsl.backend.passes.widen import Widener
+from kdsl.backend.passes.analysis.chains import chain, identity
+from kdsl.backend.passes.analysis.divergence import dependents
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Simplifier
+from kdsl.backend.passes.core.rewrite import other_operand, place_of
+from kdsl.backend.passes.core.verdicts import Refusal
+from kdsl.backend.passes.vector.widen import Widener
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Const, Region, Value, const
 from kdsl.ir.opkind import Effect, OpKind

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from kdsl.backend.passes.affine import Poly
-from kdsl.backend.passes.emit import Emitter, Values
+from kdsl.backend.passes.analysis.affine import Poly
+from kdsl.backend.passes.core.emit import Emitter, Values
 from kdsl.ir import ops
 from kdsl.ir.nodes import Op, Region, Value
 

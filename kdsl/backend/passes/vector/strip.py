@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from kdsl.backend.passes.affine import Poly
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Simplifier
-from kdsl.backend.passes.interleave import interleave
-from kdsl.backend.passes.plan import Plan
-from kdsl.backend.passes.recurrences import Cursor, Recurrence
+from kdsl.backend.passes.analysis.affine import Poly
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Simplifier
+from kdsl.backend.passes.core.rewrite import inside
 from kdsl.backend.passes.reorder import PARTIALS
-from kdsl.backend.passes.rewrite import inside
-from kdsl.backend.passes.widen import Widener
+from kdsl.backend.passes.vector.interleave import interleave
+from kdsl.backend.passes.vector.plan import Plan
+from kdsl.backend.passes.vector.recurrences import Cursor, Recurrence
+from kdsl.backend.passes.vector.widen import Widener
 from kdsl.ir import ops
 from kdsl.ir.nodes import Op, Region, Value, const
 from kdsl.ir.opkind import Effect

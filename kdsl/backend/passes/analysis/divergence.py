@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kdsl.backend.passes.rewrite import carried, deciders
+from kdsl.backend.passes.core.rewrite import carried, deciders
 from kdsl.ir import ops
 from kdsl.ir.nodes import Op, Region, Value
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
-from kdsl.backend.passes.affine import Affine, Bounds, Poly
-from kdsl.backend.passes.fold import Simplifier
-from kdsl.backend.passes.intervals import between
-from kdsl.backend.passes.verdicts import Refusal
+from kdsl.backend.passes.analysis.affine import Affine, Bounds, Poly
+from kdsl.backend.passes.analysis.intervals import between
+from kdsl.backend.passes.core.fold import Simplifier
+from kdsl.backend.passes.core.verdicts import Refusal
 from kdsl.ir import ops
 from kdsl.ir.nodes import TRUE, Op, Region, Value
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from kdsl.backend.passes.emit import Emitter, Values, Writes
+from kdsl.backend.passes.core.emit import Emitter, Values, Writes
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Function, Op, Region, Value
 from kdsl.ir.opkind import Effect

@@ -3,23 +3,23 @@
 from dataclasses import replace
 from functools import cached_property
 
-from kdsl.backend.passes.affine import Affine, Poly
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.cost import GATHER, WORTH_A_BRANCH, cost
-from kdsl.backend.passes.dependence import Dependences
-from kdsl.backend.passes.divergence import dependents, diverges
-from kdsl.backend.passes.interleave import interleaved_stores
-from kdsl.backend.passes.ranges import Facts
-from kdsl.backend.passes.recurrences import (
+from kdsl.backend.passes.analysis.affine import Affine, Poly
+from kdsl.backend.passes.analysis.dependence import Dependences
+from kdsl.backend.passes.analysis.divergence import dependents, diverges
+from kdsl.backend.passes.analysis.ranges import Facts
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.cost import GATHER, WORTH_A_BRANCH, cost
+from kdsl.backend.passes.core.rewrite import carried, deciders, inside, place_of
+from kdsl.backend.passes.core.verdicts import Refusal
+from kdsl.backend.passes.vector.interleave import interleaved_stores
+from kdsl.backend.passes.vector.recurrences import (
     Cursor,
     InOrder,
     ordered_total,
     recurrences,
     takes_nan,
 )
-from kdsl.backend.passes.rewrite import carried, deciders, inside, place_of
-from kdsl.backend.passes.steady import UNUSUAL, steady_body
-from kdsl.backend.passes.verdicts import Refusal
+from kdsl.backend.passes.vector.steady import UNUSUAL, steady_body
 from kdsl.backend.target import Vectors
 from kdsl.ir import ops
 from kdsl.ir.builder import Builder

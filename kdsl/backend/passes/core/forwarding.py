@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kdsl.backend.passes.emit import Writes
+from kdsl.backend.passes.core.emit import Writes
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Op, Value
 

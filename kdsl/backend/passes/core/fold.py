@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from kdsl.backend.passes.context import Context
-from kdsl.backend.passes.cost import CHEAP_ENOUGH_TO_SPECULATE, cost
-from kdsl.backend.passes.emit import Emitter, Scope, Values
-from kdsl.backend.passes.forwarding import MemoryState
-from kdsl.backend.passes.rewrite import Rewriter, written_buffers
-from kdsl.backend.passes.rules import RULES
+from kdsl.backend.passes.core.context import Context
+from kdsl.backend.passes.core.cost import CHEAP_ENOUGH_TO_SPECULATE, cost
+from kdsl.backend.passes.core.emit import Emitter, Scope, Values
+from kdsl.backend.passes.core.forwarding import MemoryState
+from kdsl.backend.passes.core.rewrite import Rewriter, written_buffers
+from kdsl.backend.passes.core.rules import RULES
 from kdsl.backend.target import Vectors
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, TRUE, Const, Op, Region, Value, attribute_key, const

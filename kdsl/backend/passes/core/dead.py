@@ -3,8 +3,8 @@
 from dataclasses import replace
 from itertools import compress
 
-from kdsl.backend.passes.emit import Emitter, Values
-from kdsl.backend.passes.rewrite import Rewriter, carried, deciders
+from kdsl.backend.passes.core.emit import Emitter, Values
+from kdsl.backend.passes.core.rewrite import Rewriter, carried, deciders
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Region, Value, const
 from kdsl.ir.opkind import Effect

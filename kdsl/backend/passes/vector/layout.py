@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Simplifier
-from kdsl.backend.passes.plan import Plan
-from kdsl.backend.passes.recurrences import Recurrence, Selection
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Simplifier
+from kdsl.backend.passes.core.rewrite import Rewriter
+from kdsl.backend.passes.core.verdicts import Refusal
 from kdsl.backend.passes.reorder import PARTIALS
-from kdsl.backend.passes.rewrite import Rewriter
-from kdsl.backend.passes.streams import Streams, divergent_core
-from kdsl.backend.passes.strip import Strip
-from kdsl.backend.passes.verdicts import Refusal
-from kdsl.backend.passes.width import register_lanes, stream_count, strip_lanes
+from kdsl.backend.passes.vector.plan import Plan
+from kdsl.backend.passes.vector.recurrences import Recurrence, Selection
+from kdsl.backend.passes.vector.streams import Streams, divergent_core
+from kdsl.backend.passes.vector.strip import Strip
+from kdsl.backend.passes.vector.width import register_lanes, stream_count, strip_lanes
 from kdsl.backend.target import Vectors
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, TRUE, Const, Value, const

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from kdsl.backend.passes.cost import WORTH_A_BRANCH, WORTH_A_RARE_BRANCH, cost
-from kdsl.backend.passes.divergence import diverges
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Simplifier
-from kdsl.backend.passes.lockstep import lockstep
-from kdsl.backend.passes.rewrite import Rewriter
-from kdsl.backend.passes.verdicts import Refusal
+from kdsl.backend.passes.analysis.divergence import diverges
+from kdsl.backend.passes.core.cost import WORTH_A_BRANCH, WORTH_A_RARE_BRANCH, cost
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Simplifier
+from kdsl.backend.passes.core.rewrite import Rewriter
+from kdsl.backend.passes.core.verdicts import Refusal
+from kdsl.backend.passes.vector.lockstep import lockstep
 from kdsl.ir import ops
 from kdsl.ir.nodes import TRUE, Op, Region, Value, const
 from kdsl.ir.opkind import Effect

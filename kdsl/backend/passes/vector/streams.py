@@ -6,13 +6,13 @@ wait for the slowest of all, and it needs no power of two of registers.
 
 from functools import partial
 
-from kdsl.backend.passes.divergence import diverges
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.fold import Simplifier
-from kdsl.backend.passes.lockstep import Lockstep, lockstep, only_computes
-from kdsl.backend.passes.plan import Plan
-from kdsl.backend.passes.rewrite import dealt
-from kdsl.backend.passes.strip import Strip
+from kdsl.backend.passes.analysis.divergence import diverges
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.fold import Simplifier
+from kdsl.backend.passes.core.rewrite import dealt
+from kdsl.backend.passes.vector.lockstep import Lockstep, lockstep, only_computes
+from kdsl.backend.passes.vector.plan import Plan
+from kdsl.backend.passes.vector.strip import Strip
 from kdsl.ir import ops
 from kdsl.ir.nodes import Op, Region, Value, const
 from kdsl.ir.opkind import Effect

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from kdsl.backend.passes.rewrite import carried, trip_count
+from kdsl.backend.passes.core.rewrite import carried, trip_count
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Op, Region, Value
 from kdsl.ir.types import I64, INT, Type

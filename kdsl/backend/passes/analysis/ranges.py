@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kdsl.backend.passes.intervals import TRANSFER, Range, between
-from kdsl.backend.passes.rewrite import carried
+from kdsl.backend.passes.analysis.intervals import TRANSFER, Range, between
+from kdsl.backend.passes.core.rewrite import carried
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, TRUE, Const, Op, Region, Value
 from kdsl.ir.types import Type

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from kdsl.backend.passes.cost import cost, latency
-from kdsl.backend.passes.divergence import diverges
-from kdsl.backend.passes.plan import Plan
-from kdsl.backend.passes.recurrences import Cursor, InOrder
+from kdsl.backend.passes.analysis.divergence import diverges
+from kdsl.backend.passes.core.cost import cost, latency
+from kdsl.backend.passes.core.rewrite import carried, inside
 from kdsl.backend.passes.reorder import PARTIALS
-from kdsl.backend.passes.rewrite import carried, inside
+from kdsl.backend.passes.vector.plan import Plan
+from kdsl.backend.passes.vector.recurrences import Cursor, InOrder
 from kdsl.backend.target import Capabilities
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Op, Region, Value

@@ -9,17 +9,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from kdsl.backend.passes.emit import Values
-from kdsl.backend.passes.ranges import Facts
-from kdsl.backend.passes.rewrite import carried, inside
-from kdsl.backend.passes.verdicts import Refusal
+from kdsl.backend.passes.analysis.ranges import Facts
+from kdsl.backend.passes.core.emit import Values
+from kdsl.backend.passes.core.rewrite import carried, inside
+from kdsl.backend.passes.core.verdicts import Refusal
 from kdsl.ir import ops
 from kdsl.ir.errors import Fault, MachineError
 from kdsl.ir.nodes import FALSE, TRUE, Const, Op, Value, const
 from kdsl.ir.opkind import Effect
 
 if TYPE_CHECKING:
-    from kdsl.backend.passes.widen import Widener
+    from kdsl.backend.passes.vector.widen import Widener
 
 _MOST_TRIPS_WITHOUT_EXIT = 256
 

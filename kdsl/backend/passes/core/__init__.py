@@ -1,0 +1,1 @@
+"""Building and rewriting IR: what every pass is made of."""

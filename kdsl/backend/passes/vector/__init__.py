@@ -1,0 +1,1 @@
+"""The vectoriser's parts: planning a loop, and emitting its strips."""
