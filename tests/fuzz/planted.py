@@ -3,8 +3,8 @@
 from importlib import import_module
 from unittest import mock
 
-from kdsl.backend.passes import rules
 from kdsl.backend.passes.analysis.dependence import Dependences
+from kdsl.backend.passes.core import rules
 from kdsl.ir import ops
 
 

@@ -120,6 +120,8 @@ class _Nest:
 
 
 class _Guarding(HotRewriter):
+    b: Folder
+
     def __init__(self, builder: Folder, affine: Affine) -> None:
         super().__init__(builder)
         self.affine = affine
