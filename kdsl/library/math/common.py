@@ -26,7 +26,7 @@ def horner(x: Number, coefficients: tuple[float, ...]) -> Number:
 def in_pairs(x: Number, coefficients: tuple[float, ...]) -> Number:
     """As `horner`, in a chain half as long. The last step, which matters most, is the same."""
     square, higher = x * x, coefficients[1:]
-    terms = [horner(x, higher[k : k + 2]) for k in tuple(range(0, len(higher), 2))]
+    terms = tuple(horner(x, higher[k : k + 2]) for k in tuple(range(0, len(higher), 2)))
     return fma(horner(square, terms), x, coefficients[0])
 
 
