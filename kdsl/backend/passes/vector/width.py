@@ -46,7 +46,7 @@ def strip_lanes(plan: Plan, lanes: int) -> int:
         room = machine.vector_registers * 3 // 2 - _broadcasts(plan)
         registers = min(registers, room // _pressure([plan.body], plan))
         if not irregular and _critical_path(plan.body.params, code, machine) > _OVERLAPPED:
-            registers = _MOST_REGISTERS  # spills cost less than waiting
+            registers = max(registers, _USUAL_REGISTERS)  # spills cost less than waiting
     registers = min(registers, _STRIP_SIZE // max(plan.size, 1))
     return _capped(plan, lanes * _power_of_two(registers))
 
