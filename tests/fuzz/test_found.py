@@ -192,6 +192,16 @@ def arguments(n=32):
     return [a4, ix5, b7]
 """
 
+FOUND["a refusal escaped from a checked total", "wormhole"] = """
+def kernel(n):
+    s4 = 1
+    for at3 in range(1, n):
+        s4 += at3
+    return s4
+def arguments(n=1):
+    return [n]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):
