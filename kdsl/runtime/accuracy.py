@@ -150,8 +150,11 @@ class _Sweep:
         return got[:count]
 
     def _measure(self, inputs: list[np.ndarray]) -> Accuracy:
+        exact = [x.astype(np.float64) for x in inputs]
+        if len(inputs) > 1:  # quieten NaNs, or C's pow(1, NaN) may not be 1
+            exact = [x * 1 for x in exact]
         try:
-            want = np.asarray(self.reference(*(x.astype(np.float64) for x in inputs)))
+            want = np.asarray(self.reference(*exact))
         except TypeError as error:
             error.add_note("the reference gets a float64 array for each argument; see np.vectorize")
             raise
@@ -164,7 +167,8 @@ class _Sweep:
         errors = np.empty(len(got))
         report.misrounded, report.special_mismatches = map(int, _compare(got, nearest, errors))
         if want.itemsize > got.itemsize == 8:  # a longdouble shows an f64's fractional error
-            finer = abs(got - want) / np.spacing(np.nextafter(abs(nearest), 0))
+            exponent = np.frexp(np.maximum(abs(want), layout(F64).smallest_normal))[1]
+            finer = np.ldexp(abs(got - want), layout(F64).fraction + 1 - exponent)
             np.copyto(errors, finer, "unsafe", (errors >= 0) & np.isfinite(finer))
 
         def input_at(i: Any) -> Any:

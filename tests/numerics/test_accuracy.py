@@ -82,6 +82,18 @@ def test_several_arguments_are_exhausted_or_sampled_with_their_edges():
     assert (report.count, report.exhaustive, report.worst) == (9000, False, (2, -5))
 
 
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="needs a wider long double")
+def test_a_long_double_reference_shows_fractions_of_an_f64_ulp():
+    near_one = (1 - 2**-45, 1 + 2**-45)
+    report = kdsl.accuracy(np.sqrt, lambda x: np.sqrt(np.longdouble(x)), kdsl.f64, domain=near_one)
+    assert 0.49 < report.max_ulp <= 0.5
+
+
+def test_a_signalling_nan_is_just_a_nan():
+    report = kdsl.accuracy(kdsl.math.pow, np.power, kdsl.f16, domain=[1, None])
+    assert (report.count, report.special_mismatches) == (65536, 0)
+
+
 def test_loop_kernels_and_numpy_functions_can_be_swept():
     @kdsl.kernel
     def roots(x, out):
