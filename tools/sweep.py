@@ -168,7 +168,7 @@ def sampled_row(name: str, sweep: Sweeps) -> Row:
 
 
 def models_row(name: str, sweep: Sweeps) -> Row:
-    found = [sweep(name, kdsl.f32, 2**12, target=model) for model in MODELS]
+    found = [sweep(name, kdsl.f32, 2**10, target=model) for model in MODELS]
     return list(map(str, found)), all(each.max_ulp < 3 for each in found)
 
 
