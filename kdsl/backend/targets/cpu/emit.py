@@ -34,7 +34,7 @@ from kdsl.ir.nodes import Const, Function, Op, Region, Value
 from kdsl.ir.opkind import OpKind
 from kdsl.ir.types import ArrayType, Buffer, Type
 
-_CROWDED = 50  # instructions in a trip, from which it may well run out of vector registers
+_CROWDED = 24  # instructions in a trip, from which it may well run out of vector registers
 _NO_MEMORY = Fault(MemoryError, "there is not enough memory for this array")
 
 
