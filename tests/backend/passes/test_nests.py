@@ -328,6 +328,22 @@ def test_a_solved_recurrence_has_pythons_bits_where_it_wraps_or_rounds(rng, func
     assert kernel.compile(*args).loops[0].vectorised
 
 
+def test_nothing_runs_on_a_wrong_guess(rng):
+    def looked_up(x, z, table, y):
+        s = I32(100)
+        for i in range(len(x)):
+            step, cap = x[i] & 0x3FFFFFFF, z[i] & 63
+            y[i] = table[s]  # proved in range, but the steps of a strip add up to wrap
+            s = min(s + step, cap)
+
+    args = [rng.integers(0, 2**31, 128).astype(I32) for _ in range(4)]
+    program, want = kdsl.kernel(looked_up).compile(*args), copies(args)
+    looked_up(*want)
+    Interpreted(kdsl.target("reference"), program._compiled.function).execute(args)
+    assert program.loops[0].vectorised
+    assert_same(args[3], want[3])
+
+
 def test_only_an_element_that_every_trip_touches_is_written_back():
     def lower(a, mine):
         for i in range(len(a)):

@@ -7,7 +7,7 @@ induction from the first, and otherwise scalar code runs the strip.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -77,21 +77,21 @@ def _is_step(op: Op, depends: list[bool]) -> bool:
 
 
 def terms_first(body: Region) -> Region:
-    """The body with each update put off until its terms are made, where nothing needs it sooner.
+    """The body with each update in one piece, after its terms and before all that watches it.
 
-    A ramp has no terms to wait for, and goes first, so that nothing runs on a wrong guess.
+    A ramp has no terms to wait for, and goes first. So nothing runs on a wrong guess.
     """
     for param, following in zip(body.params[1:], body.results[1:], strict=True):
         if following.op in body.ops and _is_ramp(body, param, following):
             body = replace(body, ops=sorted(body.ops, key=lambda op: op is not following.op))
         elif update := update_of(body, param, following):
-            made = [body.ops.index(x.op) for x in update.terms if x.op in body.ops]
-            end = max(made, default=-1) + 1
-            early = [op for op in body.ops[:end] if op in update.code]
-            rest = [op for op in body.ops[:end] if op not in early]
-            values = {op.result for op in early}
-            if early and all(values.isdisjoint(reads(op)) for op in rest):
-                body = replace(body, ops=[*rest, *early, *body.ops[end:]])
+            rest, terms = [op for op in body.ops if op not in update.code], set(update.terms)
+            made = [n + 1 for n, op in enumerate(rest) if not terms.isdisjoint(op.results)]
+            earliest = max(made, default=0)
+            latest = min(map(rest.index, _watchers(rest, param, update)), default=len(rest))
+            if earliest <= latest:
+                at = min(max(body.ops.index(update.code[0]), earliest), latest)
+                body = replace(body, ops=[*rest[:at], *update.code, *rest[at:]])
     return body
 
 
@@ -236,8 +236,11 @@ def solved(body: Region, position: int, ready: dict[Value, int]) -> Solved | Non
         latest = max(ready.get(x, -1) for x in update.terms)
         if not unmade.isdisjoint(update.terms) or latest >= body.ops.index(opener):
             return None
-        if update.by is None and not any(_watchers(body, position, update)):
+        if update.by is None and not _is_watched(body, position, update):
             return None  # the last value found, which is cheaper as a `Selection`
+        unchecked = body.ops[: body.ops.index(update.code[-1])]
+        if not update.is_exact and _watchers(unchecked, param, update):
+            return None  # a wrong guess may lie outside the range that an index was proved for
         return Composed(body, (position,), opener, None if update.is_exact else guess, update)
     return Ramp(body, (position,), opener, guess) if _is_ramp(body, param, following) else None
 
@@ -251,7 +254,15 @@ def _is_ramp(body: Region, param: Value, following: Value) -> bool:
     return len(moving) == 1 and moving[0] in places and following.args[moving[0]] is param
 
 
-def _watchers(body: Region, position: int, update: Update) -> Iterator[bool]:
-    values = {body.params[position + 1], *(op.result for op in update.code)}
-    yield from (not values.isdisjoint(reads(op)) for op in body.ops if op not in update.code)
-    yield from (x in values for n, x in enumerate(body.results) if n != position + 1)
+def _watchers(code: list[Op], param: Value, update: Update) -> list[Op]:
+    """The other ops that read the value, at any stage of its update."""
+    values = {param, *(op.result for op in update.code)}
+    return [op for op in code if op not in update.code and not values.isdisjoint(reads(op))]
+
+
+def _is_watched(body: Region, position: int, update: Update) -> bool:
+    param = body.params[position + 1]
+    handed_on = (x for n, x in enumerate(body.results) if n != position + 1)
+    return bool(_watchers(body.ops, param, update)) or any(
+        x is param or x.op in update.code for x in handed_on
+    )
