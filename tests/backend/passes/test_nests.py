@@ -344,6 +344,19 @@ def test_nothing_runs_on_a_wrong_guess(rng):
     assert_same(args[3], want[3])
 
 
+def test_a_triangle_whose_ends_wrap_keeps_its_empty_columns():
+    def copied(a, b, k):
+        first = len(range(k))
+        for j in range(len(a)):
+            for i in range(first, first + (len(a) - j)):
+                b[i - first, j] = a[i - first, j]
+
+    a, b = np.ones((20, 20), F), np.zeros((20, 20), F)
+    assert "interchange_triangles" in passes_that_change(copied, (a, b, 0))
+    kdsl.kernel(copied)(a, b, 2**63 - 10)
+    assert b.sum(axis=0).tolist() == [0] * 11 + list(range(9, 0, -1))
+
+
 def test_only_an_element_that_every_trip_touches_is_written_back():
     def lower(a, mine):
         for i in range(len(a)):

@@ -99,7 +99,10 @@ def _interchange(outer: Op, survey: Survey) -> Change | None:
     step, first = count.split(affine.number(counter_of(outer)))
     if abs(growth := step.constant or 0) != 1 or affine.mentions(first, variant):
         return None
-    if (limits := limits_for(bounds, [count, affine.atom(outer.args[0])])) is None:
+    # The count also says which columns are empty, and for that its ends must not wrap either.
+    clamps = affine.mentions(affine[inner.args[0]], variant)
+    ends = [affine[y] for x in clamps if x.kind is ops.max_ for y in x.args]
+    if (limits := limits_for(bounds, [count, *ends, affine.atom(outer.args[0])])) is None:
         return None
 
     def is_along_rows(access: Op, slope: int) -> bool:
