@@ -357,6 +357,22 @@ def test_a_triangle_whose_ends_wrap_keeps_its_empty_columns():
     assert b.sum(axis=0).tolist() == [0] * 11 + list(range(9, 0, -1))
 
 
+def test_a_window_may_be_wider_than_an_integer_can_say():
+    def total(p, at):
+        return p[at] + p[at + 1] + p[at + 2] + p[at + 3] + p[at + 4] + p[at + 5]
+
+    @kdsl.kernel
+    def doubled(b, p):
+        before = int(total(p, 0) + total(p, 6) + total(p, 12))
+        after = int(total(p, 18) + total(p, 24) + total(p, 30))
+        for i in range(len(b)):
+            for _ in range(i - before, i + after, 2**62):
+                b[i] += b[i]
+
+    doubled(b := np.ones(4, F), np.full(36, 2**58))
+    assert (b == 8).all()
+
+
 def test_only_an_element_that_every_trip_touches_is_written_back():
     def lower(a, mine):
         for i in range(len(a)):

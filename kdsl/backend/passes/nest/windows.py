@@ -49,7 +49,8 @@ def _measure(loop: Op, survey: Survey) -> Change | None:
             continue
         bounds = Bounds(affine, [loop, *inside(loop)], defined_in(loop))
         # A difference is right even if its operands wrap, but a comparison is not.
-        if (needed := limits_for(bounds, [] if op.kind is ops.sub else [first, second])) is None:
+        compared = [] if op.kind is ops.sub else [first, second, first - second]
+        if (needed := limits_for(bounds, compared)) is None:
             continue
         limits += needed
         given[op] = partial(_from_distance, op, first - second, affine)
