@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from kdsl.backend.passes.analysis.affine import Affine, affine_of
 from kdsl.backend.passes.analysis.distances import Pair, are_apart
 from kdsl.backend.passes.analysis.estimates import Estimates
+from kdsl.backend.passes.analysis.ranges import Facts
 from kdsl.backend.passes.core.context import Context
-from kdsl.backend.passes.core.dead import remove_dead_code
+from kdsl.backend.passes.core.dead import remove_dead_code, without_dead_code
 from kdsl.backend.passes.core.emit import Emitter, Values
 from kdsl.backend.passes.core.fold import Folder
 from kdsl.backend.passes.core.rewrite import (
@@ -146,6 +147,23 @@ def refusal_of(loop: Op, survey: Survey) -> Refusal | None:
 
 def vectorises(loop: Op, survey: Survey) -> bool:
     return not refusal_of(loop, survey)
+
+
+def would_vectorise(emit: Callable[[Folder], Values], survey: Survey) -> bool:
+    """Whether the innermost loops of some code would, once it is emitted."""
+    aside = Folder(survey.context)
+    aside.current.results = tuple(emit(aside))
+    code = without_dead_code(aside.current)
+    after = Survey(replace(survey.function, body=code), survey.context)
+    after.affine = Affine(Facts(code, survey.affine.facts), survey.context)
+    loops = (op for op in hot(code) if op.kind is ops.for_ and not inner_loops(op))
+    return all(vectorises(op, after) for op in loops)
+
+
+def loses_lanes(loop: Op, emit: Callable[[NestRewriter], Values], survey: Survey) -> bool:
+    """Whether a change would leave scalar a loop that vectorises as it is."""
+    kept = would_vectorise(lambda b: emit(NestRewriter(b, {})), survey)
+    return not kept and vectorises(loop, survey)
 
 
 def only_child(loop: Op) -> Op | None:
