@@ -373,6 +373,36 @@ def test_a_window_may_be_wider_than_an_integer_can_say():
     assert (b == 8).all()
 
 
+def fused_with_a_guess(x, y, z):
+    for i in range(len(x)):
+        if x[i] > 0:
+            y[i] = x[i]
+    t = I32(0)
+    for i in range(len(x)):
+        t = min(t + I32(y[i] * y[i]), I32(x[i] * 3 - y[i]))
+        z[i] = t * t
+
+
+def best_of_pairs(x, y, z):
+    best, at = F(0), -1
+    for i in range(len(x)):
+        if (product := x[i] * y[i // 2]) > best:
+            best, at = product, i
+    return at
+
+
+def stored_then_truncated(x, y, z):
+    for i in range(len(x)):
+        if x[i] > 0:
+            y[i] = x[i]
+        z[i] = I32(int(y[i]))
+
+
+@pytest.mark.parametrize("function", [fused_with_a_guess, best_of_pairs, stored_then_truncated])
+def test_no_pass_takes_the_lanes_from_a_loop_that_has_them(function):
+    kdsl.kernel(function, require_vector=True).compile(*np.ones((3, 99), F))
+
+
 def test_only_an_element_that_every_trip_touches_is_written_back():
     def lower(a, mine):
         for i in range(len(a)):

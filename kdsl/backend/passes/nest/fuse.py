@@ -29,6 +29,7 @@ from kdsl.backend.passes.nest.transform import (
     runs_every_trip,
     vectorises,
     without,
+    would_vectorise,
 )
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, TRUE, Function, Op, Region, Value
@@ -113,6 +114,10 @@ class _Fusion:
         only_totals = first.whole.effect < Effect.WRITES and second.whole.effect < Effect.WRITES
         if not all(in_lanes) and (any(in_lanes) or not only_totals):
             raise Refusal("only one would run in lanes")
+        # A carried value may need a check, which holds back the stores that the second reads.
+        if all(in_lanes) and any(nest.levels[0].results for nest in (first, second)):
+            if not would_vectorise(lambda b: _Fuser(b, []).together(self), survey):
+                raise Refusal("together they would not run in lanes")
 
     def separate(self, a: Op, b: Op) -> None:
         """Note what makes two accesses meet only in the same trip."""
@@ -182,6 +187,13 @@ class _Fuser(HotRewriter):
                 return b(ops.not_, meet)
             return b(ops.or_, b(ops.not_, meet), b(ops.eq, b(ops.distance, *arrays), 0))
 
+        def as_one() -> Values:
+            joined = b.context.verdicts.joined
+            for one, other in zip(fusion.first.levels, fusion.second.levels, strict=True):
+                if one.at != other.at and other.at not in joined:  # or it could lead back here
+                    joined[one.at] = other.at
+            return self.together(fusion)
+
         def in_turn() -> Values:
             return [x for nest in nests for x in plain.visit(nest.whole)]
 
@@ -189,7 +201,7 @@ class _Fuser(HotRewriter):
         guards += [x.guard(b, self.__getitem__) for x in fusion.distances.values()]
         safe = b.all(*guards, *(apart(*item) for item in fusion.pairs.items()))
         marked = {"guard": True} if any(nest.whole[ops.GUARD] for nest in nests) else {}
-        results = b.branch(safe, lambda: self.together(fusion), in_turn, cold=True, **marked)
+        results = b.branch(safe, as_one, in_turn, cold=True, **marked)
         self.bind(fusion.first.whole.results, results[: len(fusion.first.whole.results)])
         return results[len(fusion.first.whole.results) :]
 
@@ -199,9 +211,6 @@ class _Fuser(HotRewriter):
 
         def level(depth: int) -> Values:
             loops = one, other = [nest.levels[depth] for nest in nests]
-            joined = b.context.verdicts.joined
-            if one.at != other.at and other.at not in joined:  # or it could lead back here
-                joined[one.at] = other.at
             own = len(one.results)
 
             def trip(counter: Value, *values: Value) -> Values:

@@ -10,6 +10,7 @@ from kdsl.backend.passes.nest.transform import (
     Substituter,
     Survey,
     inner_loops,
+    loses_lanes,
     runs_every_trip,
     transform,
 )
@@ -84,4 +85,4 @@ def _unroll(loop: Op, survey: Survey) -> Change | None:
         left = b(ops.sub, trips, done)
         return Rewriter(b, rewriter.map).trips_of(loop, left, values, done, cold=True)
 
-    return Change(emit)
+    return None if loses_lanes(loop, emit, survey) else Change(emit)

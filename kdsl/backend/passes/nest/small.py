@@ -12,6 +12,7 @@ from kdsl.backend.passes.nest.transform import (
     NestRewriter,
     Survey,
     inner_loops,
+    loses_lanes,
     transform,
     vectorises,
 )
@@ -44,15 +45,18 @@ def _expect(loop: Op, is_row: bool, survey: Survey) -> Change | None:
                 return Change(lambda rewriter: Rewriter(rewriter.b, rewriter.map).visit_for(loop))
         return None
     conversions = _conversions(loop)
+
+    def emit(rewriter: NestRewriter) -> Values:
+        return _Converter(rewriter, conversions).visit_for(loop)
+
+    if conversions and loses_lanes(loop, emit, survey):  # its test holds back earlier stores
+        conversions = []
     sizes = _sizes(loop, survey) if is_row else []
     if not conversions and not (sizes and vectorises(loop, survey)):
         return None
 
     def guard(b: Folder, new: Callable[[Value], Value]) -> Value:
         return b.all(*(b.all(b(ops.lt, -_SMALL, x), b(ops.lt, x, _SMALL)) for x in map(new, sizes)))
-
-    def emit(rewriter: NestRewriter) -> Values:
-        return _Converter(rewriter, conversions).visit_for(loop)
 
     return Change(emit, guard)
 
