@@ -3,6 +3,7 @@
 import math
 import os
 from fractions import Fraction
+from unittest import mock
 
 import numba
 import numpy as np
@@ -401,6 +402,24 @@ def stored_then_truncated(x, y, z):
 @pytest.mark.parametrize("function", [fused_with_a_guess, best_of_pairs, stored_then_truncated])
 def test_no_pass_takes_the_lanes_from_a_loop_that_has_them(function):
     kdsl.kernel(function, require_vector=True).compile(*np.ones((3, 99), F))
+
+
+def test_an_offset_that_may_well_be_large_keeps_the_lanes():
+    @kdsl.kernel
+    def stamped(a, start):
+        for i in range(len(a)):
+            for j in range(a.shape[1]):
+                a[i, j] = 1 if j + int(start) < i else a[i, j] * 3
+
+    args = [np.ones((2, 99), I32), I32(1_700_000_000)]
+    function, widths = stamped.compile(*args)._compiled.function, set()
+
+    def store(t, memory, offset, x, *mask, **attrs):
+        widths.add(x.size)
+
+    with mock.patch.object(ops.store, "evaluate", store):
+        Interpreted(kdsl.target("reference"), function).execute(args)
+    assert max(widths) > 1
 
 
 def test_only_an_element_that_every_trip_touches_is_written_back():

@@ -21,6 +21,7 @@ from kdsl.ir.nodes import Const, Function, Op, Region, Value
 from kdsl.ir.types import F32, F64, I32, LONGEST_AXIS
 
 _SMALL = 1 << 29  # a sum of three still fits 32 bits
+_BOUND_BY_AN_AXIS = LONGEST_AXIS >> 8  # or by a part of one
 _MOST_CONVERSIONS, _MOST_OPS = 3, 200
 _SUMS = (ops.add, ops.sub, ops.neg)
 _BOUNDED = (*_SUMS, ops.min_, ops.max_, ops.select)
@@ -58,7 +59,13 @@ def _expect(loop: Op, is_row: bool, survey: Survey) -> Change | None:
     def guard(b: Folder, new: Callable[[Value], Value]) -> Value:
         return b.all(*(b.all(b(ops.lt, -_SMALL, x), b(ops.lt, x, _SMALL)) for x in map(new, sizes)))
 
-    return Change(emit, guard)
+    return Change(emit, guard, rare=all(_is_size(x, loop, survey) for x in sizes))
+
+
+def _is_size(x: Value, loop: Op, survey: Survey) -> bool:
+    """If a type, a mask or a constant bounds it, and no axis does, it may well be large."""
+    is_counted = x is loop.args[0] or x in survey.estimates.loops
+    return is_counted or survey.affine.facts[x].high >= _BOUND_BY_AN_AXIS
 
 
 def _conversions(loop: Op) -> list[Op]:
