@@ -108,6 +108,24 @@ class Nests:
             1, *lines[:: self.pick((1, 1, 1, -1))], *["if s == z[i]: break"] * self.chance(10)
         )
 
+    def guessed(self):
+        """A recurrence whose solution wraps, and whose range seems to keep an index in bounds."""
+        self.flat((70, 141, 200))
+        self.t, self.is_float = self.pick(("i32", "i32", "i64", "i16", "u16")), False
+        large = self.pick((7, named(self.t).limits[1] // 2))
+        self.emit(0, f"s = {self.t}(63)", self.over("i", "n"))
+        self.emit(1, f"step, cap, goes_on = x[i] & {large}, z[i] & 63, x[i] > z[i]")
+        updates = (
+            "min(s + step, cap)",
+            "max(s - step, cap)",
+            "min(s + step, cap) if goes_on else cap",
+            "s + step if goes_on else cap",
+            f"{self.t}(u8(s + step)) if goes_on else cap",
+        )
+        watcher = self.pick(("z[s]", "z[s]", "z[63 - s]", "step // (s + 1)", "s"))
+        lines = [f"y[i] = {watcher} * step - (cap >> 1)", f"s = {self.pick(updates)}"]
+        self.emit(1, *lines[:: self.pick((1, 1, -1))], *["u = max(u, s)"] * self.chance(20))
+
     def counted(self):
         """The counter itself is divided, made a float, or kept as the place of an extreme."""
         self.flat()
@@ -180,6 +198,23 @@ class Nests:
             forms = (f"{target} = {value}",) * 4 + (f"if {reads[0]} > 0: {target} = {value}",)
             self.emit(len(heads), self.pick((*forms, f"s += {reads[0]}", f"u += {reads[1]}")))
 
+    def handover(self):
+        """One nest fills a temporary and the next reads it, so that it may never be stored."""
+        if is_flat := self.chance(60):
+            self.flat((0, 9, 33, 70, 141))
+        names, at = ("xyz", "i") if is_flat else ("abc", "i, j")
+        heads = [self.over("i", "n"), *[self.over("j", "m")] * (not is_flat)]
+        p, q, r = (f"{self.pick(names)}[{at}]" for _ in range(3))
+        t = f"t[{at}]"
+        uses = f"{q} = {self.combine(t, r)}", f"if {r} > 0: {q} = {t}", f"u = max(u, {t})"
+        uses += f"{q} = t[{at.replace('i', 'n - 1 - i')}]", f"{t} += {q}; {r} = {t}"
+        self.emit(0, f"t = np.empty_like({names[0]})", f"for _ in range({self.pick('1p')}):")
+        readers = [self.pick(uses) for _ in range(1 + self.chance(30))]
+        for line in f"{t} = {self.combine(p, q)}", *readers:
+            for depth, head in enumerate(heads):
+                self.emit(depth + 1, head)
+            self.emit(len(heads) + 1, line)
+
     def packing(self):
         self.flat()
         self.emit(0, f"at = {self.pick(('0', '0', '1', 'k', '3'))}", self.over("i", "n", 1))
@@ -203,6 +238,16 @@ class Nests:
             "b[i, j] = c[i, j] if j <= i + k else max(j, i)",
         )
         self.emit(2, self.pick(forms))
+
+    def numbered(self):
+        """A row's counter is used as a number, beside one that may not fit 32 bits."""
+        self.m = min(self.m, 5)
+        far = self.pick(
+            ("i", "3 * i - m", "i * 2**28", "int(i32(k * 2**29))", "(k - 2 & 2**40 - 1)")
+        )
+        forms = "(j + w) % 7", "(j - w) // 5 & 63", "min(j + w, 99) & 63", "j - w < 2 * j % 5"
+        self.emit(0, "for i in range(m):", f"    w = {far}", "    " + self.over("j", "n"))
+        self.emit(2, f"b[i, j] = a[i, j] + {self.t}({self.pick(forms)})")
 
     def triangle(self):
         self.n = self.pick((2, 16, 19, 23))
@@ -376,6 +421,7 @@ class Nests:
         shapes += [self.scan, self.crossing, self.stepped, self.window, self.table, self.imperfect]
         shapes += [self.recurrence, self.recurrence, self.counted, self.cell, self.sliding]
         shapes += [self.neighbours, self.packing, self.truncated, self.triangle]
+        shapes += [self.guessed, self.handover, self.numbered]
         self.pick([*shapes, self.flattened, self.insertion, self.bytes_])()
         arguments = self.arguments()
         options = {"reorder": self.reorder, "threads": 1 + self.chance(10)}
