@@ -12,12 +12,14 @@ from kdsl.ir.opkind import (
     Attribute,
     Meaning,
     OpKind,
+    TypeRule,
+    op,
     optional,
     predicate,
     require,
     same,
 )
-from kdsl.ir.types import I32, Type
+from kdsl.ir.types import I32, Data, Type
 
 PRECISION = optional("precision", str, ("fast",))  # a quicker form, with a larger stated error
 
@@ -44,6 +46,14 @@ def _ldexp_rule(x: Type, n: Type) -> Type:
     return x
 
 
+def _wide_rule(count: int) -> TypeRule:
+    def rule(*types: Type) -> Type:
+        require(all(t.bits >= 32 for t in types), "takes f32 or f64")
+        return same(count, FLOATS)(*types)
+
+    return rule
+
+
 sqrt = _exactly("sqrt", np.sqrt, lambda mp, x: mp.sqrt(x), PRECISION)
 floor = _exactly("floor", np.floor, lambda mp, x: mp.floor(x))
 ceil = _exactly("ceil", np.ceil, lambda mp, x: mp.ceil(x))
@@ -59,6 +69,30 @@ frexp = OpKind("frexp", lambda x: (same(1, FLOATS)(x), I32.vector(x.lanes)))
 residual = OpKind(
     "residual", same(3, FLOATS), fused_multiply_add, exact=lambda _, a, b, c: a * b + c
 )
+
+
+# A float's parts, as floats. Library code uses these where a machine has them, as AVX-512 does.
+
+
+@op(_wide_rule(2))
+def scale(t: Type, x: Data, n: Data) -> Data:
+    """x * 2**n, rounded once. `n` must be whole and finite, or else both must be NaN."""
+    return np.ldexp(x, np.clip(n, -9999, 9999).astype(np.int32))
+
+
+@op(_wide_rule(1))
+def exponent(t: Type, x: Data) -> Data:
+    """floor(log2(|x|)), of subnormals too: so -inf for a zero, and inf for an infinity."""
+    m, n = np.frexp(abs(x))
+    return np.where((m > 0) & (m < 1), n - 1, np.log2(m)).astype(t.dtype)[()]
+
+
+@op(_wide_rule(1))
+def significand(t: Type, x: Data) -> Data:
+    """|x| / 2**exponent(x), which is from 1 up to 2; and 1 for a zero or an infinity."""
+    m = np.frexp(abs(x))[0]
+    return np.where((m == 0) | (m == np.inf), 1, m + m).astype(t.dtype)[()]
+
 
 exp, expm1, log, log10, log1p = map(_nearly, ("exp", "expm1", "log", "log10", "log1p"))
 sin, cos, tan, asin, acos, atan = map(_nearly, ("sin", "cos", "tan", "asin", "acos", "atan"))

@@ -171,6 +171,13 @@ def residual_in_parts(a: Number, b: Number, c: Number) -> Number:
 # Exponents
 
 
+@expands(frexp, needs=(maths.exponent, maths.scale), on=is_wide)
+def split_by_scaling(x: Number) -> Pair:
+    below = maths.exponent(x)
+    n = select(abs(below) < inf, below + 1, 0)
+    return maths.scale(x, -n), convert(n, to=I32, in_range=True)
+
+
 @expands(frexp)
 def split_exponent(x: Number) -> Pair:
     if is_narrow(x):
@@ -191,6 +198,12 @@ def _times_power(x: Number, n: Number) -> Number:
     return x * from_bits(form.signed(n + form.bias) << form.fraction, x)
 
 
+@expands(ldexp, needs=(maths.scale,), on=is_wide)
+def scale_at_once(x: Number, n: Number) -> Number:
+    """An `n` that a float cannot hold is far beyond the range of exponents."""
+    return maths.scale(x, type(x)(n))
+
+
 @expands(ldexp)
 def scale_in_steps(x: Number, n: Number) -> Number:
     if is_narrow(x):
@@ -206,6 +219,19 @@ def scale_in_steps(x: Number, n: Number) -> Number:
             x, left = _times_power(x, step), left - step
         left = min(max(left, form.min_exponent), form.max_exponent)
     return _times_power(x, left)
+
+
+@expands(maths.scale)
+def scale_by_ldexp(x: Number, n: Number) -> Number:
+    return ldexp(x, i32(n))
+
+
+@expands(maths.exponent, maths.significand)
+def part_by_frexp(x: Number, op: OpKind) -> Number:
+    m, n = frexp(abs(x))
+    if op is maths.significand:
+        return select((m == 0) | (m == inf), 1, m + m)
+    return select(m == 0, -inf, select(m < 1, type(x)(n - 1), m))
 
 
 # Whole numbers

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from kdsl.ir import maths
+from kdsl.ir.opkind import FLOATS, OpKind, same
 from kdsl.ir.ops import fma
 from kdsl.ir.types import F32
 from kdsl.library.layout import bits_of, from_bits, is_wide, layout, power_of_two
@@ -45,8 +47,18 @@ def add_exponent(x: Number, n: Number) -> Number:
     return from_bits(bits_of(x) + (n << layout(x).fraction), x)
 
 
-def scale(x: Number, n: Number) -> Number:
-    """x * 2**n for a whole float `n`, up to twice the range of exponents."""
+# x * 2**n for a whole float `n`, up to twice the range of exponents. It rounds once, and so both
+# forms agree, if half the scaling is exact, as it is for an `x` near 1.
+scale = OpKind("scale_moderately", same(2, FLOATS))
+
+
+@expands(scale, needs=(maths.scale,))
+def scale_at_once(x: Number, n: Number) -> Number:
+    return maths.scale(x, n)
+
+
+@expands(scale)
+def scale_in_halves(x: Number, n: Number) -> Number:
     half = nearest_multiple(n, 0.5)[0]
     return x * power_of_two(half) * power_of_two(n - half)
 

@@ -36,6 +36,17 @@ def exp_reduced(r: Number, table: Table = EXP) -> Number:
     return horner(r, (1.0, 1.0, *constant(table, r)))
 
 
+def _exp2_reduced(r: Number) -> Number:
+    return horner(r, (1.0, *constant(EXP2, r)))
+
+
+def _exp2_parts(x: Number) -> Pair:
+    """m and n, where 2**x rounds as m * 2**n does."""
+    x = clamp(x, 1.5 * layout(x).bias)
+    n = nearest_multiple(x, 1.0)[0]
+    return _exp2_reduced(x - n), n
+
+
 def exp_factors(x: Number, rate: float, extra: int = 0) -> tuple[Number, Number, Number]:
     """w, r and q, where exp(rate * x) = (1 + r q) 2**extra / w. The rate is a power of two.
 
@@ -75,6 +86,20 @@ def exp_pair(x: Number, x_tail: Number = None) -> tuple[Number, Pair]:
     return n, ordered_sum(head, tail + _beyond_linear(r, r_tail))
 
 
+# Scaling in one instruction overflows and underflows as it should, so these need no rare path.
+
+
+@implements(maths.exp, needs=(maths.scale,))
+def exp_by_scaling(x: Number) -> Number:
+    n, _, r = reduce(clamp(x, reach(x)))
+    return maths.scale(exp_reduced(r), n)
+
+
+@implements(maths.exp2, needs=(maths.scale,))
+def exp2_by_scaling(x: Number) -> Number:
+    return maths.scale(*_exp2_parts(x))
+
+
 # A rare path starts again from x, so that the usual one need keep nothing for it.
 
 
@@ -90,13 +115,10 @@ def exp(x: Number) -> Number:
 
 @implements(maths.exp2)
 def exp2(x: Number) -> Number:
-    coefficients = (1.0, *constant(EXP2, x))
     n, whole = nearest_multiple(x, 1.0)
-    y = add_exponent(horner(x - n, coefficients), whole)
+    y = add_exponent(_exp2_reduced(x - n), whole)
     if not abs(x) < layout(x).bias - 2:
-        x = clamp(x, 1.5 * layout(x).bias)
-        n = nearest_multiple(x, 1.0)[0]
-        y = scale(horner(x - n, coefficients), n)
+        y = scale(*_exp2_parts(x))
     return y
 
 

@@ -5,7 +5,7 @@ from math import inf, nan, sqrt
 from numpy import int32 as i32
 
 from kdsl.ir import maths
-from kdsl.ir.opkind import OpKind
+from kdsl.ir.opkind import FLOATS, OpKind, same
 from kdsl.ir.ops import fma, select
 from kdsl.library.layout import (
     bits_of,
@@ -18,7 +18,7 @@ from kdsl.library.math.coefficients import LN2, LOG, LOG2_E, LOG10_E, LOG_FINE, 
 from kdsl.library.math.common import clamp, constant, horner, implements, polynomial, scale
 from kdsl.library.math.exponential import exp_pair, reach
 from kdsl.library.pairs import Pair, exact_product, exact_sum, ordered_sum, product, quotient, root
-from kdsl.library.registry import Number
+from kdsl.library.registry import Number, expands
 
 
 def split(x: Number) -> Pair:
@@ -29,8 +29,20 @@ def split(x: Number) -> Pair:
     return type(x)(i32(shifted >> form.fraction)), m
 
 
-def split_any(x: Number) -> Pair:
-    """As `split`, for subnormals too."""
+# As `split`, for subnormals too. Unless x is positive and finite, the forms differ.
+split_any = OpKind("split_any", lambda x: (same(1, FLOATS)(x), x))
+_PARTS = (maths.exponent, maths.significand)
+
+
+@expands(split_any, needs=_PARTS)
+def split_by_parts(x: Number) -> Pair:
+    n, m = maths.exponent(x), maths.significand(x)
+    high = m >= from_bits(layout(x).signed(layout(x).code(sqrt(2))), x)  # cut short, as in `split`
+    return select(high, n + 1, n), select(high, 0.5 * m, m)
+
+
+@expands(split_any)
+def split_by_lifting(x: Number) -> Pair:
     form = layout(x)
     tiny = x < form.smallest_normal
     n, m = split(select(tiny, x * 2.0**form.fraction, x))
@@ -58,6 +70,12 @@ def log_split(n: Number, m: Number) -> Number:
     if layout(m).bits == 32:  # where log(2) happens to round well
         return fma(n, ln2 + ln2_tail, fma(s, rest, f))
     return fma(n, ln2, f + fma(s, rest, n * ln2_tail))
+
+
+@implements(maths.log, needs=_PARTS)
+def log_by_parts(x: Number) -> Number:
+    """The exponent of a zero, an infinity or a NaN is already its logarithm."""
+    return select(x < 0, nan, log_split(*split_by_parts(x)))
 
 
 @implements(maths.log)

@@ -149,16 +149,19 @@ def _multiply_halves(w: VectorWriter, t: Type, x: LlvmValue, y: LlvmValue) -> Ll
     return w.by_register(x, pairs)
 
 
-def _scale(w: VectorWriter, t: Type, x: LlvmValue, n: LlvmValue) -> LlvmValue:
-    """AVX-512's `vscalef` rounds once, as `ldexp` does. `n` is already a float."""
-    lanes, kind = 512 // t.bits, "ps" if t.bits == 32 else "pd"
-    counts, everywhere = iter(w.split(n, lanes)), number(Shape(f"i{lanes}"), -1)
+def _avx512(name: str, *immediates: str) -> Lowering:
+    """LLVM has these only with a mask, and at 512 bits a rounding, of which 4 is the current."""
 
-    def scaled(x: LlvmValue) -> LlvmValue:
-        name = f"x86.avx512.mask.scalef.{kind}.512"
-        return w.intrinsic(name, x, next(counts), x, everywhere, "i32 4")  # the current rounding
+    def lower(w: VectorWriter, t: Type, *operands: LlvmValue) -> LlvmValue:
+        def one(x: LlvmValue, *rest: LlvmValue) -> LlvmValue:
+            bits, everywhere = x.shape.lanes * t.bits, f"i{max(x.shape.lanes, 8)} -1"
+            whole = f"x86.avx512.mask.{name}.{'ps' if t.bits == 32 else 'pd'}.{bits}"
+            rounding = ["i32 4"] * (bits == 512)
+            return w.intrinsic(whole, x, *rest, *immediates, x, everywhere, *rounding)
 
-    return w.by_register(x, scaled)
+        return w.by_least_register(one, *operands)
+
+    return lower
 
 
 def _saturating(name: str) -> Lowering:
@@ -215,7 +218,9 @@ ARITHMETIC: dict[OpKind, Lowering] = {
     maths.ceil: _intrinsic("ceil"),
     maths.trunc: _intrinsic("trunc"),
     maths.rint: _intrinsic("roundeven"),
-    maths.ldexp: _scale,
+    maths.scale: _avx512("scalef"),
+    maths.exponent: _avx512("getexp"),
+    maths.significand: _avx512("getmant", "i32 4"),  # from 1 up to 2, with the sign cleared
     maths.copysign: _intrinsic("copysign"),
     maths.isnan: lambda w, t, x: w.compare("uno", x, x),
     bytewise.lookup_bytes: lambda w, t, x, table: w.lookup_bytes(x, table),

@@ -124,6 +124,13 @@ class VectorWriter(Writer):
         results = [self.bitcast(work(piece), piece.shape) for piece in pieces]
         return self.shuffle(self.join(results), range(vector.shape.lanes))
 
+    def by_least_register(self, work: Callable[..., LlvmValue], *vectors: LlvmValue) -> LlvmValue:
+        """The same for several vectors of one type, in a shorter register if that holds them."""
+        shape = vectors[0].shape
+        lanes = min(max(shape.lanes * shape.bits, 128), self.machine.vector_bits) // shape.bits
+        results = list(map(work, *(self.split(x, lanes) for x in vectors)))
+        return self.shuffle(self.join(results), range(shape.lanes))
+
     # Masks.
 
     def predicate(self, mask: LlvmValue) -> LlvmValue:

@@ -138,7 +138,9 @@ _COMPUTES: dict[OpKind, Callable[[Machine, Type], bool]] = {
         lambda m, t: m.has("sse4.1", "neon", "d"),
     ),
     ops.fma: lambda m, t: m.has("fma", "neon", "d"),
-    maths.ldexp: lambda m, t: t.lanes > 1 and m.avx512,
+    **dict.fromkeys(
+        (maths.scale, maths.exponent, maths.significand), lambda m, t: t.lanes > 1 and m.avx512
+    ),
     ops.mulhi: lambda m, t: t.lanes == 1 or t.bits < 64 or m.has("v"),
     ops.popcount: _has_popcount,
     ops.clz: _has_clz,

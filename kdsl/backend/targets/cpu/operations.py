@@ -24,7 +24,7 @@ from kdsl.backend.targets.cpu.writer import (
     long,
     number,
 )
-from kdsl.ir import maths, ops
+from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Op, Value
 from kdsl.ir.opkind import OpKind
 from kdsl.ir.types import F16, Buffer, Type, integer
@@ -115,8 +115,6 @@ class Operations:
                 return operands[0]
             t = integer(min(to.bits, 32) if to.is_float else to.bits).vector(t.lanes)
             operands = [w.ones(operands[0], t.bits)]
-        if op.kind is maths.ldexp:
-            operands[1] = ARITHMETIC[ops.convert](w, op.args[1].type, operands[1], to=t.element)
         match op.result:  # a division gives its remainder too
             case Value(ops.sub, (x, Value(ops.mul, (Value(ops.quotient, pair), d)))):
                 if pair == (x, d) and t.lanes == 1 and d in self.values:

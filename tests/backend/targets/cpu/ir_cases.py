@@ -24,6 +24,7 @@ from kdsl.ir.types import (
     ELEMENTS,
     F16,
     F32,
+    F64,
     I8,
     I16,
     I32,
@@ -42,7 +43,8 @@ LANEWISE = [
     for kind in vars(module).values()
     if isinstance(kind, OpKind) and kind.lanewise and kind.effect is Effect.PURE
 ]
-WITH_OPERANDS_OF_THEIR_OWN = (ops.convert, ops.bitcast, ops.lookup, ops.select, maths.ldexp)
+WITH_OPERANDS_OF_THEIR_OWN = (ops.convert, ops.bitcast, ops.lookup, ops.select)
+WITH_OPERANDS_OF_THEIR_OWN += (maths.ldexp, maths.scale)
 LONG = (*maths.INEXACT, maths.fmod, maths.residual, ops.power)
 MAY_GIVE_NAN = (ops.div, ops.floordiv, ops.mod, maths.sqrt, *LONG)
 
@@ -133,10 +135,23 @@ def arithmetic(case, t):
     for compared in I8, case.widest:
         case.attempt(ops.select, case.b(ops.lt, case.value(compared), case.value(compared)), x, y)
     case.attempt(maths.ldexp, x, case.value(I32, case.rng.integers(-40, 40, case.lanes)))
+    if t in (F32, F64):
+        float_parts(case, t)
     if t.is_int:
         case.attempt(ops.quotient, x, case.value(t, np.arange(case.lanes) % 100 + 2))
         for kind in ops.floordiv, ops.mod, ops.mul, ops.shl, ops.shr:
             case.attempt(kind, x, const(x.type, 7))
+
+
+def float_parts(case, t):
+    """On numbers of every size, scaled to beyond both ends of the range."""
+    info, rng, n = np.finfo(t.dtype), case.rng, case.lanes
+    reach = info.maxexp + info.nmant
+    spread = np.ldexp(rng.uniform(-1, 1, n), rng.integers(-reach, info.maxexp, n))
+    for x in case.value(t), case.value(t, spread):
+        case.attempt(maths.scale, x, case.value(t, rng.integers(-2 * reach, 2 * reach, n)))
+        case.attempt(maths.exponent, x)
+        case.attempt(maths.significand, x)
 
 
 def function(case, t, kind):

@@ -99,7 +99,10 @@ def check(group, cpu, element, lanes):
     t, machine = named(element), target(cpu).machine
     if group in LAYOUTS:
         return check_loops(target(cpu), t, LAYOUTS[group])
-    case = ir_cases.build((GROUPS | LIBRARY)[group], [t], lanes)
+    check_case(ir_cases.build((GROUPS | LIBRARY)[group], [t], lanes), machine)
+
+
+def check_case(case, machine):
     assert any(label != "input" for label in case.labels)
     code = self_contained(partial(export, case.translated(machine), ()))
     if runs_here(machine):
