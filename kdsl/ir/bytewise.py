@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kdsl.ir.opkind import INTS, op, same
+from kdsl.ir.opkind import INTS, op, required, same
 from kdsl.ir.ops import TABLE
 from kdsl.ir.types import Data, Type
 
@@ -27,6 +27,17 @@ def multiply_halves(t: Type, x: Data, y: Data) -> Data:
     """The product of the signed low halves, plus that of the high ones."""
     a, b = (np.ascontiguousarray(v)[..., None].view(f"i{t.bits // 16}") for v in (x, y))
     return (a.astype(t.dtype) * b).sum(-1, t.dtype).reshape(x.shape)[()]
+
+
+# Whether the bytes of each factor are signed. If only one's are, it comes second.
+SIGNED = required("signed", tuple, ((False, False), (False, True), (True, True)))
+
+
+@op(same(3, ("int",)), attributes=(SIGNED,))
+def dot_bytes(t: Type, total: Data, x: Data, y: Data, signed: tuple[bool, bool]) -> Data:
+    """`total`, plus the product of each byte of `x` with that of `y`. It wraps."""
+    a, b = (_bytes(v).view("i1" if s else "u1") for v, s in zip((x, y), signed, strict=True))
+    return total + (a.astype(t.dtype) * b).sum(-1, t.dtype).reshape(x.shape)[()]
 
 
 def _clamped(t: Type, x: Data) -> Data:

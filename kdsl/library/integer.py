@@ -6,7 +6,7 @@ from numpy import float32 as f32
 from numpy import float64 as f64
 
 from kdsl.frontend.macro import static
-from kdsl.ir import ops
+from kdsl.ir import bytewise, ops
 from kdsl.ir.maths import floor
 from kdsl.ir.opkind import OpKind
 from kdsl.ir.ops import bitcast, convert, floordiv, mod, mulhi, quotient, select, shl, shr
@@ -30,6 +30,15 @@ def _true_value(constant: Number) -> int:
 def like(x: Number, model: Number) -> Number:
     """Wrapped into the type of `model`."""
     return convert(x, to=type_of(model))
+
+
+@expands(bytewise.dot_bytes)
+def dot_by_shifts(total: Number, x: Number, y: Number, signed: tuple[bool, bool]) -> Number:
+    top = type_of(x).bits - 8
+    for up in tuple(range(0, top + 1, 8)):
+        a, b = x << up >> top, y << up >> top
+        total += (a if signed[0] else a & 0xFF) * (b if signed[1] else b & 0xFF)
+    return total
 
 
 @expands(ops.count_steps)

@@ -1,4 +1,4 @@
-"""Integer sums of narrow terms, which some machines add a pair or eight at a time."""
+"""Integer sums of narrow terms, which some machines add two, four or eight at a time."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from kdsl.backend.target import Capabilities
 from kdsl.ir import bytewise, ops
 from kdsl.ir.errors import NOWHERE
 from kdsl.ir.nodes import Const, Op, Value, const
-from kdsl.ir.types import I16, I32, U8, U64, Type
+from kdsl.ir.types import I8, I16, I32, U8, U64, Type
 
 
 def _source(x: Value) -> Value:
@@ -74,6 +74,72 @@ class _DotProduct(_WideningSum):
         return b(bytewise.multiply_halves, *map(halves, self.operands))
 
 
+@dataclass
+class _ByteDot(_WideningSum):
+    """Four products at a time. The machine may want one factor's bytes with the other sign.
+
+    Flipping their top bits gives that, and adds a constant c to each. So x y = (x + c) y - c y,
+    where c is a flipped zero. The second term has a total of its own, to keep each chain short.
+    """
+
+    signed: tuple[bool, bool]  # as the machine takes the operands
+    short: _WideningSum  # for strips of less than a register, where this gains nothing
+    group = 4
+
+    @property
+    def inputs(self) -> list[Value]:
+        return list(self.operands)
+
+    @property
+    def flips(self) -> list[bool]:
+        return [x.type.signed != s for x, s in zip(self.operands, self.signed, strict=True)]
+
+    def start(self, b: Simplifier, initial: Values, lanes: int) -> Values:
+        if 8 * lanes < b.machine.vector_bits:
+            return self.short.start(b, initial, lanes)
+        apart = any(self.flips) and initial[0].type.bits == 32
+        return [*super().start(b, initial, lanes)] * (1 + apart)
+
+    def advance(self, strip: Widener, state: Values, number: Value) -> Values:
+        b, t = strip.b, state[0].type
+        if 8 * strip.lanes < b.machine.vector_bits:
+            return self.short.advance(strip, state, number)
+        if t.bits > 32:
+            return super().advance(strip, state, number)
+        return [b.convert(x, t) for x in self.added(strip, [b.convert(x, I32) for x in state])]
+
+    def grouped(self, strip: Widener) -> Value:
+        zero = const(I32.vector(strip.lanes // self.group), 0)
+        return _difference(strip.b, self.added(strip, [zero] * (1 + any(self.flips))))
+
+    def added(self, strip: Widener, totals: Values) -> Values:
+        b, words = strip.b, [strip.b(ops.reinterpret, strip.wide(x), to=I32) for x in self.operands]
+        tops, pairs = const(words[0].type, -0x7F7F7F80), list(zip(words, self.flips, strict=True))
+        shifted = [b(ops.xor, x, tops) if flip else x for x, flip in pairs]
+        excess = [tops if flip else x for x, flip in pairs]
+        return [
+            b(bytewise.dot_bytes, total, *factors, signed=self.signed)
+            for total, factors in zip(totals, (shifted, excess), strict=False)
+        ]
+
+    def finish(self, b: Simplifier, initial: Values, state: Values) -> Values:
+        return super().finish(b, initial, [_difference(b, state)])
+
+
+def _difference(b: Simplifier, totals: Values) -> Value:
+    return b(ops.sub, *totals) if len(totals) > 1 else totals[0]
+
+
+def _byte_factors(term: Value) -> tuple[Value, ...]:
+    """Of a product of two bytes that cannot wrap, an unsigned one first; else nothing."""
+    if term.kind is not ops.mul or not all(_source(x).type in (I8, U8) for x in term.args):
+        return ()
+    x, y = sorted(map(_source, term.args), key=lambda x: x.type.signed)
+    low, high = term.type.limits
+    fits = all(low <= p * q <= high for p in x.type.limits for q in y.type.limits)
+    return (x, y) if fits else ()
+
+
 class _ByteSum(_WideningSum):
     """Of one operand, or of the distances between two."""
 
@@ -99,10 +165,11 @@ def widened(group: Recurrence, facts: Facts, machine: Capabilities) -> Recurrenc
         return group
     term, fields = _source(other_operand(following, param)), (group.body, group.positions, ops.add)
 
-    def has(kind: ops.OpKind, *types: Type) -> bool:
+    def has(kind: ops.OpKind, *types: Type, **attrs: object) -> bool:
         operands = [Value(t.vector(4)) for t in types]
-        return machine.has(Op(kind, operands, {}, [operands[0].type], NOWHERE))
+        return machine.has(Op(kind, operands, attrs, [operands[0].type], NOWHERE))
 
+    pairs = None
     if term.kind is ops.mul and term.type.bits >= 32 and has(bytewise.multiply_halves, I32, I32):
         known = [facts[x] for x in term.args]
         # Only two products of -32768 overflow 32 bits, and a total of that width wraps alike.
@@ -110,7 +177,17 @@ def widened(group: Recurrence, facts: Facts, machine: Capabilities) -> Recurrenc
             term.type.signed and max(x.low for x in known) > I16.limits[0]
         )
         if exact and all(x.fits(I16) for x in known):
-            return _DotProduct(*fields, term.args)
+            pairs = _DotProduct(*fields, term.args)
+    if factors := _byte_factors(term):
+        own = factors[0].type.signed, factors[1].type.signed
+        # A flip only spares widening the bytes, and a square's are widened once for both factors.
+        squared = any(_byte_factors(x) == (y, y) for x in group.body.definitions() for y in factors)
+        for signed in [own] if pairs and squared else [own, (False, True), (True, True)]:
+            one_flip = signed[0] == own[0] or signed[1] == own[1]
+            if one_flip and has(bytewise.dot_bytes, I32, I32, I32, signed=signed):
+                return _ByteDot(*fields, factors, signed, pairs or _WideningSum(*fields, factors))
+    if pairs:
+        return pairs
     operands: tuple[Value, ...] = (term,)
     if term.kind is ops.abs_ and term.type.signed and term.args[0].kind is ops.sub:
         operands = tuple(map(_source, term.args[0].args)) if term.type.bits > 8 else operands

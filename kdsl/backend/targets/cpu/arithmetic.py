@@ -149,6 +149,18 @@ def _multiply_halves(w: VectorWriter, t: Type, x: LlvmValue, y: LlvmValue) -> Ll
     return w.by_register(x, pairs)
 
 
+def _dot_bytes(
+    w: VectorWriter, t: Type, *operands: LlvmValue, signed: tuple[bool, bool]
+) -> LlvmValue:
+    neon = "aarch64.neon." + ("sdot" if signed[0] else "usdot" if signed[1] else "udot")
+
+    def one(total: LlvmValue, *factors: LlvmValue) -> LlvmValue:
+        name = neon if w.machine.has("neon") else f"x86.avx512.vpdpbusd.{32 * total.shape.lanes}"
+        return w.intrinsic(name, total, *(w.regroup(x, "i8") for x in factors))
+
+    return w.by_least_register(one, *operands)
+
+
 def _avx512(name: str, *immediates: str) -> Lowering:
     """LLVM has these only with a mask, and at 512 bits a rounding, of which 4 is the current."""
 
@@ -226,6 +238,7 @@ ARITHMETIC: dict[OpKind, Lowering] = {
     bytewise.lookup_bytes: lambda w, t, x, table: w.lookup_bytes(x, table),
     bytewise.sum_bytes: _sum_bytes,
     bytewise.multiply_halves: _multiply_halves,
+    bytewise.dot_bytes: _dot_bytes,
     bytewise.add_saturating: _saturating("add"),
     bytewise.sub_saturating: _saturating("sub"),
 }

@@ -82,8 +82,17 @@ class Machine:
             return True
         if op.kind is ops.convert:
             return self._has_conversion(op)
+        if op.kind is bytewise.dot_bytes:
+            return (
+                op.lanes > 1 and op.result.type.bits == 32 and self._has_dot(*op[bytewise.SIGNED])
+            )
         rule = _COMPUTES.get(op.kind)
         return bool(rule and _is_computable(op.args[0].type) and rule(self, op.args[0].type))
+
+    def _has_dot(self, x_signed: bool, y_signed: bool) -> bool:
+        if x_signed == y_signed:
+            return self.has("dotprod")
+        return self.has("i8mm", "avx512vnni" if self.avx512 else "avxvnni")
 
     def _has_conversion(self, op: Op) -> bool:
         source, to = op.args[0].type, op.result.type
@@ -191,6 +200,16 @@ def unsupported_host() -> str | None:
     return None
 
 
+def _unreported_arm_features(path: str = "/proc/cpuinfo") -> dict[str, bool]:
+    """Linux lists these, but LLVM does not pass them on."""
+    try:
+        with open(path) as file:
+            words = next((line.split() for line in file if line.startswith("Features")), [])
+    except OSError:
+        return {}
+    return {"dotprod": "asimddp" in words, "i8mm": "i8mm" in words}
+
+
 @cache
 def host() -> Machine:
     if name := unsupported_host():
@@ -205,6 +224,8 @@ def host() -> Machine:
         found = llvm.get_host_cpu_features()
     except RuntimeError:  # some systems do not say
         found = {}
+    if found and _family(triple) == "aarch64":
+        found = {**_unreported_arm_features(), **found}
     names = " ".join(name for name in architecture.features if found.get(name))
     listed = cpu if cpu in architecture.cpus and not names else "generic"
     return Machine(triple, cpu, implied(architecture, f"@{listed} {names}"))

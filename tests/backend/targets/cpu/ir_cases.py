@@ -13,7 +13,7 @@ from kdsl.backend import passes
 from kdsl.backend.target import Options
 from kdsl.backend.targets.cpu.emit import Translation
 from kdsl.backend.targets.reference import Reference
-from kdsl.ir import formats, maths, ops
+from kdsl.ir import bytewise, formats, maths, ops
 from kdsl.ir.builder import Builder
 from kdsl.ir.errors import NOWHERE
 from kdsl.ir.interface import Interface, Parameter
@@ -137,6 +137,8 @@ def arithmetic(case, t):
     case.attempt(maths.ldexp, x, case.value(I32, case.rng.integers(-40, 40, case.lanes)))
     if t in (F32, F64):
         float_parts(case, t)
+    if t is I32:
+        byte_dots(case, t)
     if t.is_int:
         case.attempt(ops.quotient, x, case.value(t, np.arange(case.lanes) % 100 + 2))
         for kind in ops.floordiv, ops.mod, ops.mul, ops.shl, ops.shr:
@@ -152,6 +154,14 @@ def float_parts(case, t):
         case.attempt(maths.scale, x, case.value(t, rng.integers(-2 * reach, 2 * reach, n)))
         case.attempt(maths.exponent, x)
         case.attempt(maths.significand, x)
+
+
+def byte_dots(case, t):
+    """Bytes at their limits, where an instruction that saturates would show."""
+    ends = [case.rng.choice(np.uint8([0x7F, 0x80, 0xFF]), 4 * case.lanes) for _ in range(2)]
+    for x, y in [case.value(t, v.view(t.dtype)) for v in ends], (case.value(t), case.value(t)):
+        for signed in bytewise.SIGNED.choices:
+            case.attempt(bytewise.dot_bytes, case.value(t), x, y, signed=signed)
 
 
 def function(case, t, kind):

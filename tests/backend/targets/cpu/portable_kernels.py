@@ -74,6 +74,16 @@ def euclid(a, b):
         a[i] = x
 
 
+@case(lambda r: [r.integers(0, 256, 3 * N).astype(t) for t in (np.int8, np.uint8) * 2])
+def byte_dots(a, b, c, d):
+    signed, mixed, unsigned = np.int32(0), np.int32(0), 0
+    for i in range(len(a)):
+        signed += np.int32(a[i]) * np.int32(c[i])
+        mixed += np.int32(a[i]) * np.int32(b[i])
+        unsigned += int(b[i]) * int(d[i])
+    return signed + 3 * np.int64(mixed) + 5 * unsigned
+
+
 @case(lambda r: (r.normal(size=(7, 29)), r.integers(-29, 29, 29)))
 def shuffle_rows(grid, order):
     for row in grid:

@@ -26,6 +26,7 @@ CPUS = {
     "sse2": ("x86_64", "x86-64", ""),
     "avx": ("x86_64", "ivybridge", ""),
     "avx2": ("x86_64", "haswell", ""),
+    "avxvnni": ("x86_64", "alderlake", ""),
     "avx512": ("x86_64", "skylake-avx512", ""),
     "vbmi2": ("x86_64", "icelake-server", ""),
     "fp16-bf16": ("x86_64", "znver5", "+avx512fp16"),
@@ -33,6 +34,7 @@ CPUS = {
     "rvv": ("riscv64", "generic-rv64", "+v"),
     "rvv512": ("riscv64", "sifive-x280", "+zvbb"),
 }
+NO_NEW_FORMS = ("avx", "avxvnni", "rvv512")  # their library code is another's
 # The widest vectors: a strip of the vectoriser, an intrinsic's register, and a sum's totals.
 STRIP_REGISTERS, INTRINSIC_BITS, TOTALS = 8, 2048, 32
 
@@ -84,7 +86,7 @@ def cells():
     """Each is the name of a group, a CPU's, a type's, and a lane count."""
     bits = {cpu: target(cpu).machine.vector_bits for cpu in CPUS}
     for group in (*LAYOUTS, *GROUPS, *LIBRARY):
-        for cpu in [cpu for cpu in CPUS if group not in LIBRARY or cpu not in ("avx", "rvv512")]:
+        for cpu in [cpu for cpu in CPUS if group not in LIBRARY or cpu not in NO_NEW_FORMS]:
             for t in _types(group):
                 computed = max(t.bits, 32) if t.is_float and group == "arithmetic" else t.bits
                 most = max(TOTALS, max(STRIP_REGISTERS * bits[cpu], INTRINSIC_BITS) // computed)
