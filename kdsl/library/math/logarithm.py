@@ -163,7 +163,8 @@ def atanh(x: Number) -> Number:
 @implements(maths.pow_)
 def power(x: Number, y: Number) -> Number:
     size = abs(x)
-    logarithm = _log_pair(*split_any(size), fine=True)
+    doublings, m = split_any(size)
+    logarithm = _log_pair(doublings, m, fine=True)
     head, tail = product(logarithm, (clamp(y, 2.0**20 / layout(x).epsilon), 0.0))
     n, near_one = exp_pair(clamp(head, reach(x)), select(abs(head) < reach(x), tail, 0))
     result = scale(near_one[0], n)
