@@ -32,7 +32,7 @@ CPUS = {
     "avx2": ("x86_64", "x86-64-v3", ""),
     "avx512": ("x86_64", "x86-64-v4", ""),
     "vbmi2": ("x86_64", "znver5", ""),
-    "neon": ("aarch64", "generic", ""),
+    "neon": ("aarch64", "generic", "+dotprod"),
     "rvv": ("riscv64", "generic", "+v"),
 }
 EVERY_WAY = ("cpu", *CPUS, "reference", "passes", "calls", "short_rows", *MODELS)
