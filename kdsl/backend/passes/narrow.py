@@ -14,7 +14,7 @@ from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.core.dead import remove_dead_code
 from kdsl.backend.passes.core.emit import Values
 from kdsl.backend.passes.core.fold import Folder
-from kdsl.backend.passes.core.rewrite import Rewriter, hot, inside, other_operand
+from kdsl.backend.passes.core.rewrite import Rewriter, carried, hot, inside, other_operand
 from kdsl.backend.target import Capabilities
 from kdsl.ir import ops
 from kdsl.ir.errors import NOWHERE, CompileError
@@ -83,6 +83,8 @@ class _Narrower(Rewriter):
         self.sizes = [integer(bits) for bits in sizes if least <= bits < 64]
         self.facts = affine_of(function, context).facts
         self.demands = demanded_bits(function.body, address)
+        loops = (op for op in function.body.walk() if op.kind in ops.LOOPS)
+        self.carried = {param for loop in loops for _, param, _, _ in carried(loop)}
 
     def function(self, function: Function) -> Function:
         narrowed = super().function(function)
@@ -173,7 +175,9 @@ class _Narrower(Rewriter):
         return b(op.kind, self.to(own, t), b.convert(clamped, t))
 
     def comparison(self, op: Op) -> Value:
-        b = self.b
+        b, (left, right) = self.b, op.args
+        if b.machine.wide_vectors and isinstance(right, Const) and self.masks_wide_data(left):
+            return b(op.kind, b(ops.and_, *self.new(left.args)), right)
         pair = x, y = [self.unwidened(value) for value in op.args]
         ranges = [
             self.facts[old].meet(Range.of(new.type)) for old, new in zip(op.args, pair, strict=True)
@@ -187,6 +191,13 @@ class _Narrower(Rewriter):
             if value.type.lanes == 1 and self.compares_apart(value, other):
                 return self.mixed_comparison(op, value, other, value is x)
         return b(op.kind, *(self.to(old, self.widest_for(*op.args), exact=True) for old in op.args))
+
+    def masks_wide_data(self, x: Value) -> bool:
+        """As in `n % 2 == 0`. Packing its lanes, and unpacking the mask, would only add waiting."""
+        if x.kind is not ops.and_ or not isinstance(x.args[1], Const):
+            return False
+        data = x.args[0]
+        return (data.kind is ops.load or data in self.carried) and self[data].type is x.type
 
     def comparison_types(self, slim: Values) -> Sequence[Type]:
         own = sorted((x.type.element for x in slim), key=lambda t: -t.bits)
