@@ -51,12 +51,12 @@ def _lies_by_columns(a: Array) -> bool:
     return runs_down_columns(*lazy(a).aligned)
 
 
-def _sum(a: Any, t: type) -> Number:
+def _sum(a: Any, t: type, is_part: bool = False) -> Number:
     if a.ndim == 2 and _lies_by_columns(a):  # the same order, with the rows' totals side by side
         return _sum(np.sum(t(a), 1, t), t)
-    total = t(0)
+    total = -t(0) if is_part else t(0)  # adding -0 costs nothing, and the whole starts from +0
     for x in in_any_order(a):
-        total += t(x) if a.ndim == 1 else _sum(x, t)
+        total += t(x) if a.ndim == 1 else _sum(x, t, is_part=True)
     return total
 
 

@@ -1,6 +1,6 @@
 """Loads and stores. None touches a lane that its mask leaves out, or memory beyond its ends."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kdsl.backend.targets.cpu.lanes import VectorWriter
@@ -12,6 +12,11 @@ _WIDEST_SHUFFLED_STRIDE = 4
 # Beyond this many lanes, a loop over them is written in place of an instruction for each.
 _MOST_UNROLLED_LANES = 64
 _MANY_REGISTERS = 8
+_LINE, _FETCH_AHEAD = 64, 1024  # bytes
+# Four records of three are parted in five `shufps`, not eight, by way of y0 z0 y1 z1 and
+# x2 y2 x3 y3. These follow the twelve elements, as places 12 to 19.
+_SHARED_PAIRS = [1, 2, 4, 5], [6, 7, 9, 10]
+_FIELDS_OF_THREE = [0, 3, 16, 18], [12, 14, 17, 19], [13, 15, 8, 11]
 
 
 @immutable
@@ -179,18 +184,28 @@ class VectorAccess:
         # Each block of a register is loaded apart, so that no shuffle need cross between them.
         blocks = min(self.shape.lanes, w.machine.vector_bits // self.shape.bits) // lanes
         whole = blocks * lanes
-        pattern = [n // lanes * whole + k * lanes + n % lanes for k in range(blocks) for n in picks]
 
         def block(first: int) -> LlvmValue:
             return w.load(self.shape.vector(lanes), self.base, first * self.size, self.unit)
 
+        def pick(sources: list[LlvmValue], places: Sequence[int]) -> LlvmValue:
+            each = [n // lanes * whole + n % lanes for n in places]
+            return w.shuffle(w.join(sources), [k * lanes + n for k in range(blocks) for n in each])
+
+        # The shuffles fill the CPU's window, so the loads cannot run far ahead by themselves.
+        for line in range(0 if self.field else self.shape.lanes * self.stride // _LINE):
+            ahead = w.step(self.base, _FETCH_AHEAD + line * _LINE)
+            w.invoke(VOID, "@llvm.prefetch", ahead, "i32 0, i32 3, i32 1")  # to read, and to keep
         registers = []
         for first in range(0, self.shape.lanes * step, whole * step):
             firsts = range(first, first + whole * step, lanes * step)
             loads = [w.join([block(n + start) for n in firsts]) for start in starts]
             if fenced:  # or LLVM would load whole registers after all
                 loads = [w.intrinsic("arithmetic.fence", x) for x in loads]
-            registers.append(w.shuffle(w.join(loads), pattern))
+            if fenced and (step, lanes) == (3, 4) and self.field is not None:
+                loads += [w.intrinsic("arithmetic.fence", pick(loads, x)) for x in _SHARED_PAIRS]
+                picks = _FIELDS_OF_THREE[self.field]
+            registers.append(pick(loads, picks))
         return w.join(registers)
 
     def _load_every_other(self) -> LlvmValue:
