@@ -20,6 +20,7 @@ class WithExtents(ArrayType):
     """The entry in a signature of an array, for code that rests on its short axes."""
 
     extents: tuple[int | None, ...] = ()  # None for any but 1
+    is_narrow: bool = False  # whether the last is at most `NARROW_ROW`
 
 
 class WithUnitAxes(WithExtents):
@@ -57,7 +58,8 @@ def ask_for_unit_axes(shape: Shape) -> None:
 
 def parameter_view(buffer: Value, form: ArrayType) -> View:
     axes = range(form.ndim)
-    shape = tuple(natural(wrap(emit(ops.extent, buffer, axis=axis))) for axis in axes)
+    hints = {form.ndim - 1: {"narrow": True}} if getattr(form, "is_narrow", False) else {}
+    shape = tuple(natural(wrap(emit(ops.extent, buffer, axis=k, **hints.get(k, {})))) for k in axes)
     if isinstance(form, WithExtents):
         pairs = list(zip(form.extents, shape, strict=True))
         as_known = all_of(n == known for known, n in pairs if known)

@@ -370,6 +370,8 @@ def compress_store(t: object, memory: Memory, offset: Data, x: Data, mask: Data)
 ELEMENT = required("element", Type)
 DATA = required("data", np.ndarray)
 AXIS = required("axis", int)
+NARROW = flag("narrow")  # a hint, on which no result rests, that it is at most `NARROW_ROW`
+NARROW_ROW = 64
 
 
 @_across(lambda size, element: Buffer(element), effect=Effect.FAULTS, attributes=(ELEMENT,))
@@ -384,8 +386,8 @@ def table(t: Buffer, data: np.ndarray) -> Memory:
     return Memory(data)
 
 
-@_across(lambda buffer, axis: INT, attributes=(AXIS,))
-def extent(t: Type, memory: Memory, axis: int) -> np.int64:
+@_across(lambda buffer, **_: INT, attributes=(AXIS, NARROW))
+def extent(t: Type, memory: Memory, axis: int, **_: object) -> np.int64:
     """Of an array parameter."""
     return np.int64(memory.array.shape[axis])
 

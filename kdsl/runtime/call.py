@@ -1,13 +1,15 @@
 """One call's arguments, made ready for compiled code. Elementwise calls broadcast here."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import cast
 
 import numpy as np
 
 from kdsl.frontend.extents import WithExtents, WithUnitAxes
 from kdsl.ir.interface import Interface, Static, as_floats
+from kdsl.ir.ops import NARROW_ROW
 from kdsl.ir.types import ArrayType, complex_of
 from kdsl.runtime.arguments import (
     Leaf,
@@ -21,6 +23,7 @@ from kdsl.runtime.arguments import (
 from kdsl.runtime.tuples import items_of, replaced
 
 _LARGE, _SHORT = 1024, (1, 2, 3, 4)  # elements of an array, and of a row
+_VERY_LARGE = 1 << 15
 
 
 class Call:
@@ -42,7 +45,10 @@ class Call:
         self.arguments = [leaf for _, leaf in leaves_of(values)]
 
     def fix_short_rows(self) -> None:
-        """In a large call, the signature gets the length of short rows, wherever it occurs."""
+        """In a large call, the signature gets the length of short rows, wherever it occurs.
+
+        Of a very large array's longer rows, it says only whether they are narrow.
+        """
         arrays = {k: x for k, x in self.values.items() if isinstance(x, np.ndarray) and x.ndim}
         if all(x.size < _LARGE for x in arrays.values()):
             return
@@ -50,11 +56,13 @@ class Call:
         for name, x in arrays.items():
             if short.intersection(x.shape):
                 self._fix_extents(name, x, WithExtents, {1, *short})
-        if short:
+            elif x.ndim > 1 and x.size >= _VERY_LARGE and 1 < x.shape[-1] <= NARROW_ROW:
+                self._fix_extents(name, x, partial(WithExtents, is_narrow=True), {1})
+        if self.shaped:
             self._take(self.values)
 
     def _fix_extents(
-        self, name: str, x: np.ndarray, form: type[WithExtents], known: Collection[int]
+        self, name: str, x: np.ndarray, form: Callable[..., WithExtents], known: Collection[int]
     ) -> None:
         extents = tuple(n if n in known else None for n in x.shape)
         entry = form(**vars(ArrayType.of(x)), extents=extents)

@@ -178,7 +178,8 @@ class Trial:
 
     def check_short_rows(self):
         """A large call compiles for the length of short rows; here any call is large."""
-        with mock.patch("kdsl.runtime.call._LARGE", 1):
+        sums = re.search(r"'reorder': True|sum|mean", self.case.text)  # which narrow rows affect
+        with mock.patch.multiple("kdsl.runtime.call", _LARGE=1, _VERY_LARGE=1 if sums else 1 << 15):
             call = self.source.call(self.case.arguments()[0], {})
             if not self.case.elementwise:
                 call.fix_short_rows()

@@ -361,6 +361,18 @@ class Nests:
         self.emit(2, f"s = {self.t}(0)", self.over("w", "p"), f"    s += {term}")
         return self.emit(2, self.pick((f"{out} = s", f"{out} += s", "u = max(u, s)", "x[j] += s")))
 
+    def along_rows(self):
+        """Each row gives a value, by a sum, a recurrence or a search, so a lane may take a row."""
+        self.m, self.p = self.pick((5, 17, 19, 35)), self.pick((1, 5, 7, 18, 33, 50, 64, 65, 83))
+        self.reorder = self.is_float and self.chance(50)
+        reads = "a[i, w]", "a[i, w]", "b[i, w]", "a[i, w - 1]", "z[w]", "z[i + w]", "b[w, i]"
+        term = self.combine("a[i, w]", *(self.pick(reads) for _ in range(self.below(3))))
+        steps = [f"s += {term}"] * 4 + [f"s = s * z[w] - {term}", f"if {term} > u: break"]
+        self.emit(0, self.over("i", "m"), f"    s = {self.t}(0)")
+        self.emit(1, self.over("w", "p", self.pick((0, 0, 1))), f"    {self.pick(steps)}")
+        self.emit(2, *["s += b[i, w]"] * self.chance(30))
+        self.emit(1, self.pick(("x[i] = s", "x[i] = s", "u += s", "c[i, 0] = s", "a[i, 2] = s")))
+
     def flattened(self):
         head = self.pick(("for i, j in np.ndindex(m, n):", "for i, w, j in np.ndindex(m, 2, n):"))
         by_hand = ("for w in range(n * m):", "    i, j = w // n, w % n")
@@ -421,7 +433,7 @@ class Nests:
         shapes += [self.scan, self.crossing, self.stepped, self.window, self.table, self.imperfect]
         shapes += [self.recurrence, self.recurrence, self.counted, self.cell, self.sliding]
         shapes += [self.neighbours, self.packing, self.truncated, self.triangle]
-        shapes += [self.guessed, self.handover, self.numbered]
+        shapes += [self.guessed, self.handover, self.numbered, self.along_rows, self.along_rows]
         self.pick([*shapes, self.flattened, self.insertion, self.bytes_])()
         arguments = self.arguments()
         options = {"reorder": self.reorder, "threads": 1 + self.chance(10)}

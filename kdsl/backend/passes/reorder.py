@@ -13,16 +13,20 @@ from collections.abc import Callable
 from functools import partial
 
 from kdsl.backend.passes.analysis.chains import chain
+from kdsl.backend.passes.analysis.estimates import is_narrow
 from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.core.dead import remove_dead_code
 from kdsl.backend.passes.core.emit import Emitter, Values
 from kdsl.backend.passes.core.fold import Folder
+from kdsl.backend.passes.core.quads import Quads
 from kdsl.backend.passes.core.rewrite import defined_in, hot, inside
 from kdsl.backend.passes.core.sums import IN_ORDER, Sums, SumWriter, is_short, plain_sums
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Function, Op, Value
 from kdsl.ir.opkind import Effect
 from kdsl.ir.types import F32
+
+_LIGHT_TERM = 24  # ops for each total
 
 
 def order_reductions(function: Function, context: Context) -> Function:
@@ -70,6 +74,13 @@ def finish_sums(function: Function, context: Context) -> Function:
     return remove_dead_code(orderer.function(function))
 
 
+def _is_light(loop: Op) -> bool:
+    """Whether a trip is so quick that the tree would show, and so small that copies cost little."""
+    code = list(inside(loop))
+    plain = all(not op.regions and op.kind.evaluate for op in code)
+    return plain and len(code) <= _LIGHT_TERM * len(loop.results)
+
+
 def _float_totals(loop: Op) -> Sums:
     floats = (n for n, x in enumerate(loop.results) if x.type.is_float)
     chains = {n: chain(loop.regions[0], n) for n in floats}
@@ -106,6 +117,11 @@ class _SumOrderer(SumWriter):
             and loop.effect <= Effect.FAULTS
             and all(self.is_only_sums(op) for op in inside(loop) if self.sums.get(op))
         )
+
+    def holds_long_sum(self, loop: Op) -> bool:
+        inner = [op for op in inside(loop) if self.sums.get(op) and not is_short(op)]
+        # The lanes will suit this loop better than a narrow row, if it has a copy for long sums.
+        return bool(inner) and not (len(inner) == 1 and is_narrow(inner[0]))
 
     def ordered(self, op: Op, trips: Value, initial: list[Value], waits: bool) -> Values:
         if not (sums := self.sums.get(op)):
@@ -155,6 +171,8 @@ class _LateOrderer(SumWriter):
 
         def in_a_tree(short: Value) -> Values:
             if self.by_leaves and op.effect <= Effect.READS:
+                if short is FALSE and _is_light(op):
+                    return Quads(self, op).emit()
                 return self.in_leaves(op, trips, initial, short)
             return self.in_blocks(op, trips, initial, short)
 

@@ -5,6 +5,7 @@ import pytest
 from oracle import assert_same, copies, line_of
 
 import kdsl
+from kdsl.ir import ops
 
 CASES = {}
 
@@ -580,3 +581,33 @@ def test_refusals_quote_the_source_and_give_a_way_out():
     with pytest.raises(kdsl.CompileError, match=r"a\[i - 1\]") as caught:
         kdsl.kernel(reads_the_last_trip, require_vector=True)(a)
     assert caught.value.lineno == line_of(reads_the_last_trip, "for i")
+
+
+def test_a_search_inside_a_loop_ends_before_or_after_its_first_trips():
+    def run_ends(a, ends):
+        i = count = 0
+        while i < len(a):
+            j = i
+            while j < len(a) and a[j] == a[i]:
+                j += 1
+            ends[count] = i = j
+            count += 1
+        return count
+
+    lengths = [1, 15, 16, 17, 2, 300, 48, 16]
+    a, ends = np.repeat(np.arange(8, dtype=np.uint8), lengths), np.zeros(8, int)
+    assert kdsl.kernel(run_ends)(a, ends) == 8
+    assert ends.tolist() == np.cumsum(lengths).tolist()
+
+
+def test_a_parity_test_stays_as_wide_as_its_data():
+    def halved_or_tripled(a):
+        for i in range(len(a)):
+            a[i] = a[i] // 2 if a[i] % 2 == 0 else 3 * a[i] + 1
+
+    a = np.arange(-40, 41) * (2**33 + 1)
+    want, kernel = np.where(a % 2, 3 * a + 1, a // 2), kdsl.kernel(halved_or_tripled)
+    kernel(a)
+    assert a.tolist() == want.tolist()
+    code = kernel.compile(a)._compiled.function.body.walk()
+    assert all(op.args[0].type.bits == 64 for op in code if op.kind is ops.eq and op.lanes > 1)

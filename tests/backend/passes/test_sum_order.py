@@ -83,6 +83,48 @@ def test_a_nest_adds_each_row_as_one_term(rng, shape):
     assert_same(kdsl.kernel(lambda a: a.sum())(a), rows)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_sums_that_run_in_each_lane_of_an_outer_loop(rng, dtype):
+    @kdsl.kernel(reorder=True, fuse=False)
+    def filtered(x, w, y):
+        for i in range(len(y)):
+            running = x[0]
+            for k in range(len(w)):
+                running += x[i + k] * w[k]
+            y[i] = running
+
+    @kdsl.kernel(reorder=True, fuse=False)
+    def product(a, b, c):
+        for i in range(len(a)):
+            for j in range(b.shape[1]):
+                running = a[0, 0]
+                for k in range(len(b)):
+                    running += a[i, k] * b[k, j]
+                c[i, j] = running
+
+    for n in (1, 16, 17, 31, 33, 49, 64, 65, 130, 1024, 1025, 1043, 3100):
+        x, w, y = (rng.normal(size=size).astype(dtype) for size in (n + 42, n, 43))
+        filtered(x, w, y)
+        assert_same(y, np.array([documented_sum(x[i : i + n] * w, x[0]) for i in range(43)]))
+        a, b, c = (rng.normal(size=size).astype(dtype) for size in ((7, n), (n, 19), (7, 19)))
+        product(a, b, c)
+        assert_same(c, np.array([[documented_sum(p * q, a[0, 0]) for q in b.T] for p in a]))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_very_large_array_of_narrow_rows(rng, dtype):
+    both = kdsl.kernel(lambda a: (a.sum(axis=1), a.sum()))
+    for width in (5, 16, 17, 43, 64, 64, 65):  # the last reaches the code for narrow rows natively
+        a = rng.normal(size=(2**15 // width + 3, width)).astype(dtype)
+        rows = np.array([documented_sum(row) for row in a])
+        assert_same(np.append(*both(a)), np.append(rows, documented_sum(rows)))
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (70, 3), (20, 70, 3)])
+def test_negative_zeros_add_up_to_zero(shape):
+    assert_same(kdsl.kernel(lambda a: a.sum())(np.full(shape, -0.0)), np.float64(0))
+
+
 @pytest.mark.parametrize("last", [0, 9, 16, 1023, 1024, 3000, 4999])
 def test_leaving_early_counts_the_missing_terms_as_zeros(rng, last):
     @kdsl.kernel(reorder=True, threads=2)

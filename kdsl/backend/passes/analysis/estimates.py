@@ -146,6 +146,11 @@ class Estimates:
         return sum(self.access_cost(op, loop) for op in accesses)
 
 
+def is_narrow(loop: Op) -> bool:
+    """Whether it runs along rows that the caller has found to be narrow."""
+    return any(x.op and x.op[ops.NARROW] for x in _sources(loop.args[0]))
+
+
 def is_rectangular(outer: Op, inner: Iterable[Op]) -> bool:
     variant = defined_in(outer)
     return all(op.kind is ops.for_ and op.args[0] not in variant for op in inner)

@@ -35,6 +35,14 @@ def trip_count(loop: Op) -> Values:
     return loop.args[:1] if loop.kind is ops.for_ else ()
 
 
+def most_trips(loop: Op) -> int | None:
+    """Of a `for` whose count is a constant, or is plainly limited by one."""
+    count = loop.args[0] if loop.kind is ops.for_ else None
+    limits = count.args if count and count.kind in (ops.min_, ops.and_) else [count]
+    natural = (x.number for x in limits if isinstance(x, Const) and x.number >= 0)
+    return min(natural, default=None)
+
+
 def deciders(loop: Op) -> Values:
     """The values that say when a loop ends: its trip count, and its test or stop flag."""
     return *trip_count(loop), loop.regions[0].results[0]

@@ -152,6 +152,13 @@ def count_steps_in_narrow_integers(b: RuleBuilder, op: Op) -> Value | None:
     return None if wide else count_steps_plainly(b, op.args, **op.attrs)
 
 
+@rule(ops.fma)
+def drop_neutral_addend(b: RuleBuilder, op: Op) -> Value | None:
+    x, y, z = op.args
+    is_neutral = isinstance(z, Const) and z.number == 0 and math.copysign(1, z.number) < 0
+    return b(ops.mul, x, y) if is_neutral and b.machine.wide_vectors else None
+
+
 @rule(ops.div)
 def multiply_by_exact_reciprocal(b: RuleBuilder, op: Op) -> Value | None:
     x, y = op.args
@@ -206,12 +213,24 @@ def simplify_logic(b: RuleBuilder, op: Op) -> Value | None:
 _OPPOSITE = {ops.eq: ops.ne, ops.ne: ops.eq, ops.lt: ops.le, ops.le: ops.lt}
 
 
+def _inverse(x: Value) -> OpKind | None:
+    """The comparison that, with its operands swapped, holds just when `x` does not."""
+    unordered = x.kind in (ops.lt, ops.le) and x.args[0].type.is_float
+    return None if unordered or not x.kind else _OPPOSITE.get(x.kind)
+
+
+def are_opposite(x: Value, y: Value) -> bool:
+    if y.kind is ops.not_:
+        return y.args[0] is x
+    if not y.kind or y.kind is not _inverse(x):
+        return False
+    return x.args == y.args[::-1] or (y.kind in (ops.eq, ops.ne) and x.args == y.args)
+
+
 @rule(ops.not_)
 def invert_comparison(b: RuleBuilder, op: Op) -> Value | None:
     (x,) = op.args
-    if x.kind in _OPPOSITE and (x.kind in (ops.eq, ops.ne) or not x.args[0].type.is_float):
-        return b(_OPPOSITE[x.kind], *reversed(x.args))
-    return None
+    return b(kind, *reversed(x.args)) if (kind := _inverse(x)) else None
 
 
 @rule(*ops.COMPARISONS)

@@ -8,7 +8,7 @@ import numpy as np
 from kdsl.backend.passes.analysis.chains import Chain, identity
 from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.core.emit import Emitter, Values
-from kdsl.backend.passes.core.rewrite import Rewriter, inside
+from kdsl.backend.passes.core.rewrite import Rewriter
 from kdsl.backend.target import Vectors
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Const, Op, Value, const
@@ -46,9 +46,6 @@ class SumWriter(Rewriter):
         super().__init__(builder)
         self.machine, self.threaded, self.sums = context.machine, context.options.threads > 1, sums
 
-    def holds_long_sum(self, loop: Op) -> bool:
-        return any(self.sums.get(inner) and not is_short(inner) for inner in inside(loop))
-
     def term(self, loop: Op, counter: Value, values: Values, short: Value) -> Values:
         """One trip. Unless the sum is `short`, what its inner loops add counts as one term."""
         b, current, aside = self.b, list(values), {}
@@ -80,6 +77,11 @@ class SumWriter(Rewriter):
             b(ops.add, b(ops.select, b.splat(short, x.type.lanes), zero, x), total)
             for x, zero, total in zip(initial, zeros, totals, strict=True)
         ]
+
+    def entry(self, place: Value, memory: Value, like: Value) -> Value:
+        """One of an array of totals, which may be vectors."""
+        wide = {"lanes": like.type.lanes} if like.type.lanes > 1 else {}
+        return self.b(ops.load, memory, self.b(ops.mul, place, like.type.lanes), **wide)
 
     def spacing(self, trips: Value) -> Value:
         """1 if only every other leaf counts: with so few terms, the first fold adds only zeros."""
@@ -167,13 +169,6 @@ class SumWriter(Rewriter):
             n: b(ops.alloc, _TREE_HEIGHT * t.lanes, element=t.element) for n, t in types.items()
         }
 
-        def entry(n: int, height: Value) -> tuple[Value, Value]:
-            return stacks[n], b(ops.mul, height, types[n].lanes)
-
-        def pop(n: int, height: Value) -> Value:
-            wide = {"lanes": types[n].lanes} if types[n].lanes > 1 else {}
-            return b(ops.load, *entry(n, height), **wide)
-
         def trip(number: Value, *values: Value) -> Values:
             stop, *following = leaf(number, values)
             last = b(ops.or_, stop, b(ops.eq, b(ops.add, number, 1), count))
@@ -182,11 +177,12 @@ class SumWriter(Rewriter):
             def merge(step: Value, *totals: Value) -> Values:
                 top = b(ops.sub, b(ops.sub, height, 1), step)
                 pairs = zip(sums, totals, strict=True)
-                return FALSE, *(b(sums[n].by, pop(n, top), x) for n, x in pairs)
+                return FALSE, *(b(sums[n].by, self.entry(top, stacks[n], x), x) for n, x in pairs)
 
             def push() -> Values:
                 for n in sums:
-                    b.emit(ops.store, *entry(n, b(ops.sub, height, merges)), following[n])
+                    place = b(ops.mul, b(ops.sub, height, merges), types[n].lanes)
+                    b.emit(ops.store, stacks[n], place, following[n])
                 return ()
 
             merged = b.loop(merges, [following[n] for n in sums], merge, cold=True)

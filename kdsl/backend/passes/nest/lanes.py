@@ -2,7 +2,13 @@
 
 from collections.abc import Callable
 
-from kdsl.backend.passes.analysis.estimates import SHORT, Estimates, memory_ops
+from kdsl.backend.passes.analysis.estimates import (
+    SHORT,
+    Estimates,
+    counter_of,
+    is_narrow,
+    memory_ops,
+)
 from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.core.cost import GATHER, WORTH_A_BRANCH, cost
 from kdsl.backend.passes.core.emit import Values
@@ -19,6 +25,7 @@ from kdsl.backend.passes.nest.transform import (
     vectorises,
 )
 from kdsl.backend.passes.reorder import sums_in_partials
+from kdsl.backend.passes.vector.transposed import LONGEST_TILE, MOST_ROWS, row_loads
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Const, Function, Op, Value, const
 from kdsl.ir.opkind import Effect
@@ -91,12 +98,10 @@ class _PixelUnroller(Rewriter):
 
 def _choose(loop: Op, survey: Survey) -> Change | None:
     inner = [op for op in hot(loop.regions[0]) if op.kind in ops.LOOPS]
-    if (
-        not inner
-        or any(op[ops.ACROSS] for op in (loop, *inner))
-        or not _is_better_across(loop, inner, survey)
-    ):
+    if not inner or any(op[ops.ACROSS] for op in (loop, *inner)):
         return None
+    if not _is_better_across(loop, inner, survey):
+        return _tile_narrow_rows(loop, inner, survey)
     further_in = (op for op in inner if inner_loops(op) and op.kind is ops.for_)
     estimates, innermost = survey.estimates, [op for op in inner if not inner_loops(op)]
     accesses = [x for op in innermost for x in memory_ops(inside(op))]
@@ -133,6 +138,31 @@ def _choose(loop: Op, survey: Survey) -> Change | None:
     return Change(emit, guard, rare=False)
 
 
+def _tile_narrow_rows(loop: Op, inner: list[Op], survey: Survey) -> Change | None:
+    """A sum along a narrow row would spend its time folding, so each lane takes a row."""
+    (total, *others), estimates = inner, survey.estimates
+    if others or not (total[ops.SUM] and is_narrow(total) and _may_take_lanes(loop, inner, survey)):
+        return None
+    rows = row_loads(total, counter_of(loop), estimates.varying(loop), survey.affine)
+    rest = [op for op in memory_ops(inside(loop)) if op not in rows]
+    if not rows or estimates.traffic(rest, loop) > len(rest):
+        return None
+    if not (loop[ops.SUM] or vectorises(loop, survey)):
+        return None
+
+    def guard(b: Folder, new: Callable[[Value], Value]) -> Value:
+        many = b(ops.le, MOST_ROWS, new(loop.args[0]))
+        return b(ops.and_, many, b(ops.le, new(total.args[0]), LONGEST_TILE))
+
+    def emit(rewriter: NestRewriter) -> Values:
+        b, (trips, *initial) = rewriter.b, rewriter.new(loop.args)
+        length = b(ops.min_, rewriter[total.args[0]], LONGEST_TILE)  # so that it is seen to fit
+        copy = Rewriter(b, rewriter.map | {total.args[0]: length})
+        return copy.trips_of(loop, trips, initial, across=_ANY_WIDTH)
+
+    return Change(emit, guard, rare=False)
+
+
 def _gains_nothing(loop: Op, estimates: Estimates, survey: Survey) -> bool:
     """Whether an innermost loop is as quick one trip at a time."""
     accesses = memory_ops(inside(loop))
@@ -140,18 +170,22 @@ def _gains_nothing(loop: Op, estimates: Estimates, survey: Survey) -> bool:
     return light and estimates.traffic(accesses, loop) >= GATHER
 
 
-def _is_better_across(loop: Op, inner: list[Op], survey: Survey) -> bool:
+def _may_take_lanes(loop: Op, inner: list[Op], survey: Survey) -> bool:
     partials = any(op[ops.PARTIAL] for op in loop.regions[0].ops)
     if not (is_whole_loop(loop) or loop[ops.SUM]) or (
         loop.effect > ops.store.effect and not partials
     ):
         return False
-    estimates = survey.estimates
     if isinstance(loop.args[0], Const) and loop.args[0].number <= SHORT:
         return False
-    if any(op.kind is not ops.for_ or op.args[0] in estimates.varying(loop) for op in inner):
+    varying = survey.estimates.varying(loop)
+    return all(op.kind is ops.for_ and op.args[0] not in varying for op in inner)
+
+
+def _is_better_across(loop: Op, inner: list[Op], survey: Survey) -> bool:
+    if not _may_take_lanes(loop, inner, survey):
         return False
-    within = across = 0.0
+    estimates, within, across = survey.estimates, 0.0, 0.0
     nested: set[Op] = set()
     for op in inner:
         if not inner_loops(op):

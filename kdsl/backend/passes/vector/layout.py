@@ -1,6 +1,7 @@
 """Emits a planned loop as wide strips, one-register strips and a tail."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
 
 from kdsl.backend.passes.core.cost import WORTH_A_BRANCH
@@ -15,14 +16,15 @@ from kdsl.backend.passes.vector.plan import Plan
 from kdsl.backend.passes.vector.recurrences import Selection
 from kdsl.backend.passes.vector.refill import Streams, divergent_core
 from kdsl.backend.passes.vector.strip import Strip
-from kdsl.backend.passes.vector.width import register_lanes, stream_count, strip_lanes
+from kdsl.backend.passes.vector.width import piece_lanes, register_lanes, stream_count, strip_lanes
 from kdsl.backend.target import Vectors
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, TRUE, Const, Value, const
 from kdsl.ir.opkind import Attrs, Effect
-from kdsl.ir.types import I32, integer
+from kdsl.ir.types import I32
 
 _SHORT_TAIL = 8  # lanes
+_LONG_TAIL = 16  # short strips, which whole registers should spare
 _FIRST_TRIPS = 16
 _LONG_RAMP = 128  # trips; a shorter one passes powers of two too often, and each costs a strip
 
@@ -43,7 +45,10 @@ class StripLayout:
     def emit(self) -> Values:
         plan, machine = self.plan, self.plan.machine
         if machine.wide_vectors:
-            return self.with_scalar_tail()
+            may_leave = plan.bails and plan.loop.regions[0].results[0] is not FALSE
+            if self.nested and may_leave and not plan.partials:
+                return self.search()
+            return self.with_scalar_tail(const(self.trips.type, 0), self.initial)
         if machine.vectors is Vectors.DESCRIPTORS:
             if not isinstance(self.trips, Const) or self.trips.number < 2:
                 raise Refusal("a descriptor needs a length that the shapes fix, of two or more")
@@ -79,24 +84,24 @@ class StripLayout:
         own = [[initial[n] for n in group.positions] for group in groups]
         states = [group.start(b, xs, lanes) for group, xs in zip(groups, own, strict=True)]
         in_registers = plan.partials if lanes == PARTIALS else []
-        totals = [b(ops.load, self.scalar[memory], 0, lanes=lanes) for memory in in_registers]
+        piece = piece_lanes(plan) if in_registers and plan.machine.wide_vectors else lanes
+        slots = [(self.scalar[x], k) for k in range(0, lanes, piece) for x in in_registers]
+        totals = [b(ops.load, *slot, lanes=piece) for slot in slots]
 
         def unflatten(values: Iterable[Value]) -> tuple[list[Values], list[Value]]:
             rest = iter(values)
             return [list(islice(rest, len(state))) for state in states], list(rest)
 
         def strip(number: Value, values: Values, active: Value | None = None) -> Values:
-            code = Strip(b, plan, lanes, first_of(number), self.scalar.map)
-            before, held = unflatten(values)
-            code.partials = dict(zip(in_registers, held, strict=True))
-            if active:
-                # A register has no room for an i32 in each lane of narrower data.
-                bits = min(active.type.bits, plan.machine.vector_bits // lanes)
-                t = active.type if bits == active.type.bits else integer(bits, signed=False)
-                numbers = b.convert(code.lane_numbers, t)
-                code.mask = b(ops.lt, numbers, b.splat(b.convert(active, t), lanes))
-            after = [x for state in code.run(groups, before, number) for x in state]
-            return *after, *code.partials.values()
+            states, held = unflatten(values)
+            for k in range(0, lanes, piece):
+                code = Strip(b, plan, piece, b(ops.add, first_of(number), k), self.scalar.map)
+                code.partials = {memory: held.pop(0) for memory in in_registers}
+                if active:
+                    code.keep_first(active)
+                states = code.run(groups, states, number)
+                held += code.partials.values()
+            return *(x for state in states for x in state), *held
 
         def trip(number: Value, _: Value, *values: Value) -> Values:
             return FALSE, b(ops.add, number, 1), *strip(number, values)
@@ -108,8 +113,8 @@ class StripLayout:
             some = b(ops.ne, tail, 0)
             values = list(b.branch(some, lambda: strip(count, values, tail), lambda: values))
         final, totals = unflatten(values)
-        for memory, total in zip(in_registers, totals, strict=True):
-            b.emit(ops.store, self.scalar[memory], 0, total)
+        for slot, total in zip(slots, totals, strict=True):
+            b.emit(ops.store, *slot, total)
         results = list(initial)
         for group, xs, state in zip(groups, own, final, strict=True):
             for position, x in zip(group.positions, group.finish(b, xs, state), strict=True):
@@ -126,10 +131,10 @@ class StripLayout:
         tail = None if left is const(left.type, 0) else left
         return self.strips(lanes, count, self.initial, lambda n: b(ops.mul, n, lanes), tail)[1]
 
-    def with_scalar_tail(self) -> Values:
+    def with_scalar_tail(self, start: Value, initial: Values) -> Values:
         """Wide strips, then strips of one register, then scalar trips: all of them, if unsafe."""
         b, plan, trips = self.b, self.plan, self.trips
-        narrow = register_lanes(plan)
+        narrow = middle = register_lanes(plan)
         self.lanes = widest = narrow if self.modest else strip_lanes(plan, narrow)
         safe = self.guard()
         if any(isinstance(group, Selection) for group in plan.recurrences):
@@ -137,7 +142,7 @@ class StripLayout:
             safe = b(ops.and_, safe, numbered_in_i32)
         if plan.size < WORTH_A_BRANCH and any(isinstance(x, Ramp) for x in plan.recurrences):
             safe = b(ops.and_, safe, b(ops.le, _LONG_RAMP, trips))
-        limit, zero = b(ops.select, safe, trips, 0), const(trips.type, 0)
+        limit = b(ops.select, safe, trips, 0)
         repeatable = FALSE if self.modest else self.repeatable()
         if plan.partials and plan.bails:
             narrow = widest  # so that every strip starts on a multiple of its width
@@ -152,6 +157,12 @@ class StripLayout:
                 done = streamed
             else:
                 done, values = self.stage(widest, done, limit, values)
+            if (
+                narrow < middle
+                and widest >= _LONG_TAIL * narrow
+                and not (plan.bails or self.untracked)
+            ):
+                done, values = self.stage(middle, done, limit, values, most=widest // middle)
             if narrow < widest or repeatable is not FALSE:
                 briefly = plan.bails and not self.untracked  # the wide strips may soon take over
                 end = b(ops.min_, limit, b(ops.add, done, widest)) if briefly else limit
@@ -159,44 +170,40 @@ class StripLayout:
                 done, values = self.stage(narrow, done, end, values, repeatable, most)
             return done, values
 
+        def attempt(_: Value, done: Value, *values: Value) -> Values:
+            """Strips until one bails, and then its trips in order."""
+            return self.in_order(b(ops.select, safe, narrow, trips), *vectors(done, values))
+
         if plan.bails:
-            return self.resuming(vectors, b(ops.select, safe, narrow, trips))
-        done, values = vectors(zero, self.initial)
+            return b.repeat([FALSE, start, *initial], self.unfinished, attempt, **self.hints)[2:]
+        done, values = vectors(start, initial)
         left = b(ops.sub, trips, done)
         if safe is TRUE and not self.untracked:  # a loop that is plainly brief need not poll
             left = b(ops.min_, left, narrow)
         return self.scalar.trips_of(plan.loop, left, values, done, remainder=True)
 
-    def resuming(
-        self, vectors: Callable[[Value, Values], tuple[Value, Values]], most: Value
-    ) -> Values:
-        """Strips until one bails; at `most` trips in order, which may end the loop; and again."""
-        b, trips, (body,) = self.b, self.trips, self.plan.loop.regions
+    def search(self) -> Values:
+        """Inside another loop, a search often ends within a few trips, so those run in order."""
+        zero = const(self.trips.type, 0)
+        stopped, done, *values = self.in_order(const(zero.type, _FIRST_TRIPS), zero, self.initial)
+        rest = partial(self.with_scalar_tail, done, values)
+        ended = self.b(ops.not_, self.unfinished(stopped, done))
+        return self.b.branch(ended, lambda: values, rest, cold=True)
 
-        # A search inside another loop often ends within a few trips, so those run in order.
-        often_brief = body.results[0] is not FALSE and self.nested
+    def unfinished(self, stopped: Value, done: Value, *_: Value) -> Value:
+        return self.b(ops.and_, self.b(ops.not_, stopped), self.b(ops.lt, done, self.trips))
 
-        def unfinished(stopped: Value, done: Value, *_: Value) -> Value:
-            return b(ops.and_, b(ops.not_, stopped), b(ops.lt, done, trips))
+    def in_order(self, most: Value, done: Value, initial: Values) -> Values:
+        """At `most` trips, which may end the loop. Gives `(stopped, done, *carried)`."""
+        b, (body,) = self.b, self.plan.loop.regions
 
-        def attempt(_: Value, done: Value, *values: Value) -> Values:
-            def strips() -> Values:
-                after, carried = vectors(done, values)
-                return after, *carried
+        def trip(counter: Value, _: Value, *values: Value) -> Values:
+            stop, *following = self.scalar.inline(body, (b(ops.add, counter, done), *values))
+            return stop, stop, *following
 
-            begun = b(ops.lt, 0, done) if often_brief else TRUE
-            done, *carried = b.branch(begun, strips, lambda: (done, *values))
-
-            def trip(counter: Value, _: Value, *values: Value) -> Values:
-                stop, *following = self.scalar.inline(body, (b(ops.add, counter, done), *values))
-                return stop, stop, *following
-
-            count = b(ops.min_, b(ops.sub, trips, done), b(ops.select, begun, most, _FIRST_TRIPS))
-            stopped, *carried = b.loop(count, [FALSE, *carried], trip, **self.hints, remainder=True)
-            return stopped, b(ops.add, done, count), *carried
-
-        start = [FALSE, const(trips.type, 0), *self.initial]
-        return b.repeat(start, unfinished, attempt, **self.hints)[2:]
+        count = b(ops.min_, b(ops.sub, self.trips, done), most)
+        stopped, *carried = b.loop(count, [FALSE, *initial], trip, **self.hints, remainder=True)
+        return stopped, b(ops.add, done, count), *carried
 
     def stage(
         self,

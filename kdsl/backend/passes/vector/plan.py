@@ -1,6 +1,6 @@
 """Decides whether a loop can be vectorised, and gathers what emitting it will need."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -25,6 +25,7 @@ from kdsl.backend.passes.vector.recurrences import (
     takes_nan,
 )
 from kdsl.backend.passes.vector.steady import UNUSUAL, steady_body
+from kdsl.backend.passes.vector.transposed import LONGEST_TILE, Rows, row_loads
 from kdsl.backend.passes.vector.widening import widened
 from kdsl.backend.target import Vectors
 from kdsl.ir import ops
@@ -80,6 +81,8 @@ class Plan:
         whole = self.machine.wide_vectors and not self.bails
         self.fields = whole_record_loads(body, self.stride) if whole else {}
 
+        self.rows = dict(self.row_walks()) if self.machine.wide_vectors else {}
+
         def disjoint(a: Value, b: Value) -> bool:
             return (a, b) in apart or (b, a) in apart or context.disjoint(a, b)
 
@@ -95,6 +98,12 @@ class Plan:
             if str(a) != str(b) and (is_data or a.stride != b.stride):
                 return f"{a} and {b} are in one array, so trips that may meet run one at a time"
         return ""
+
+    def row_walks(self) -> Iterator[tuple[Op, Rows]]:
+        for loop in (op for op in self.position if op.kind is ops.for_):
+            fits = not loop[ops.SUM] or self.affine.facts[loop.args[0]].high <= LONGEST_TILE
+            if fits and (rows := row_loads(loop, self.counter, self.varying, self.affine)):
+                yield loop, rows
 
     def end_of(self, op: Op) -> int:
         """The position that follows an op and all inside it."""

@@ -16,11 +16,12 @@ from kdsl.backend.passes.vector.interleave import interleave
 from kdsl.backend.passes.vector.plan import Plan
 from kdsl.backend.passes.vector.recurrences import Cursor
 from kdsl.backend.passes.vector.scans import Previous
+from kdsl.backend.passes.vector.transposed import RowWalk, evenly_spaced, piece_length
 from kdsl.backend.passes.vector.widen import Widener
 from kdsl.ir import ops
 from kdsl.ir.nodes import Op, Region, Value, const
 from kdsl.ir.opkind import Effect
-from kdsl.ir.types import F32, F64, I32, U32
+from kdsl.ir.types import F32, F64, I32, U32, integer
 
 _SHORT_TABLE = 256
 _SELDOM_IDLE = 16  # lanes, of which a filter that keeps a fair share keeps some
@@ -44,6 +45,14 @@ class Strip(Widener):
         self.lagging: list[tuple[Previous, list[Value]]] = []
         self.lane_numbers = const(first.type.vector(lanes), np.arange(lanes))
         self.map[plan.counter] = builder(ops.add, builder.splat(first, lanes), self.lane_numbers)
+
+    def keep_first(self, active: Value) -> None:
+        """Leave the lanes after so many idle."""
+        # A register has no room for an i32 in each lane of narrower data.
+        b, bits = self.b, min(active.type.bits, self.plan.machine.vector_bits // self.lanes)
+        t = active.type if bits == active.type.bits else integer(bits, signed=False)
+        numbers = b.convert(self.lane_numbers, t)
+        self.mask = b(ops.lt, numbers, b.splat(b.convert(active, t), self.lanes))
 
     def run(self, groups: list[Recurrence], states: list[Values], number: Value) -> list[Values]:
         """From each recurrence's state to its next."""
@@ -105,6 +114,16 @@ class Strip(Widener):
             self.release_stores()
         return results
 
+    def visit_for(self, op: Op) -> Values:
+        rows = self.plan.rows.get(op)
+        if not rows or self.mask is not self.everywhere or self.lanes < piece_length(rows):
+            return super().visit_for(op)
+        return RowWalk(self, op, {x: self.line(*rows[x], x.args[1]) for x in rows}).emit()
+
+    def line(self, stride: Poly, base: Poly, like: Value) -> tuple[Value, Value]:
+        """The first lane's offset, and the step to the next."""
+        return self.at_lane(0, stride, base, like), self.at_lane(0, 0, stride, like)
+
     def release_stores(self) -> None:
         while self.waiting:
             self.waiting.pop(0)()
@@ -165,11 +184,7 @@ class Strip(Widener):
             return self.at_lane(0, *found, offset), {"stride": found[0]}
         if steps := self.plan.affine.linear(offset, self.plan.counter, self.varying):
             # A stride known only at run time: a back end can see the base and the step in this.
-            b, (stride, base) = self.b, steps
-            step = b.splat(self.at_lane(0, 0, stride, offset), self.lanes)
-            first = self.at_lane(0, stride, base, offset)
-            spread = b(ops.mul, step, b.convert(self.lane_numbers, offset.type))
-            return b(ops.add, b.splat(first, self.lanes), spread), {}
+            return evenly_spaced(self.b, *self.line(*steps, offset), self.lanes), {}
         return self.wide(offset), {}
 
     def load(self, op: Op) -> Value:

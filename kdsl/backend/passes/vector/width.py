@@ -8,6 +8,7 @@ from kdsl.backend.passes.core.rewrite import carried, inside
 from kdsl.backend.passes.core.sums import PARTIALS
 from kdsl.backend.passes.vector.plan import Plan
 from kdsl.backend.passes.vector.recurrences import Cursor, InOrder
+from kdsl.backend.passes.vector.transposed import MOST_ROWS
 from kdsl.backend.target import Capabilities
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Op, Region, Value
@@ -39,6 +40,8 @@ def strip_lanes(plan: Plan, lanes: int) -> int:
         innermost = [op for op in loops if not any(x.kind in ops.LOOPS for x in inside(op))]
         room = min(_wanted_and_room(loop, plan)[1] for loop in loops)
         registers = min(room, *(_to_hide_latency(loop, plan) for loop in innermost))
+        if plan.rows:
+            registers = min(registers, MOST_ROWS // lanes)
     elif plan.partials and plan.size * PARTIALS // lanes <= _STRIP_SIZE:
         return _capped(plan, PARTIALS)
     else:
@@ -55,6 +58,15 @@ def strip_lanes(plan: Plan, lanes: int) -> int:
             registers = max(registers, _USUAL_REGISTERS)  # spills cost less than waiting
     registers = min(registers, _STRIP_SIZE // max(plan.size, 1))
     return _capped(plan, lanes * _power_of_two(registers))
+
+
+def piece_lanes(plan: Plan) -> int:
+    """How much of a strip of partial totals to finish at a time, so that nothing spills."""
+    if plan.bails or plan.recurrences:
+        return PARTIALS
+    lanes = register_lanes(plan)
+    spare = plan.machine.vector_registers - len(plan.partials) * PARTIALS // lanes
+    return min(lanes * _power_of_two(spare // _pressure([plan.body], plan)), PARTIALS)
 
 
 def stream_count(plan: Plan, loop: Op) -> int:

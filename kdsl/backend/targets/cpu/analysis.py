@@ -2,6 +2,8 @@
 
 from graphlib import CycleError, TopologicalSorter
 
+from kdsl.backend.passes.core.rewrite import most_trips
+from kdsl.backend.passes.core.rules import are_opposite
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Region, Value
 
@@ -91,18 +93,20 @@ def _bits(x: Value) -> int:
     return x.type.lanes * x.type.bits
 
 
-def most_trips(loop: Op) -> int | None:
-    """Of a `for` whose count is a constant, or is plainly limited by one."""
-    count = loop.args[0] if loop.kind is ops.for_ else None
-    limits = count.args if count and count.kind in (ops.min_, ops.and_) else [count]
-    natural = (x.number for x in limits if isinstance(x, Const) and x.number >= 0)
-    return min(natural, default=None)
-
-
 def is_brief(loop: Op, trip_work: int, has_polling_loops: bool) -> bool:
     """Whether a loop is too short to need watching for Ctrl-C."""
     trips = None if has_polling_loops else most_trips(loop)
     return trips is not None and trips * trip_work < _UNPOLLED_WORK
+
+
+def given(condition: Value, holds: bool, x: Value) -> Value:
+    """`x` past a branch on the condition. A select would wait for what the branch predicts."""
+    if x.kind is not ops.select:
+        return x
+    test, *arms = x.args
+    if test is condition:
+        return arms[not holds]
+    return arms[holds] if are_opposite(test, condition) else x
 
 
 def summands(x: Value) -> tuple[list[Value], int]:

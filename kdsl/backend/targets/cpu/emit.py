@@ -353,11 +353,15 @@ class _FunctionWriter(Operations):
         # `expect` does nothing but hide the counter from LLVM's strength reduction, which would
         # take half of the compile time to redo what `address` has done.
         following = w.intrinsic("expect", w.binary("add", count, 1), past)
-        state = [following, self.fuel, *self.carried(yielded, params)]
+        leaving, staying = ([analysis.given(stop, y, x) for x in yielded] for y in (True, False))
         if not (isinstance(stop, Const) and not stop.number):
-            onward = w.block()
-            w.branch(self.get(stop), w.edge(done, *state), w.edge(onward))
+            onward, out = (
+                w.block(),
+                w.edge(done, following, self.fuel, *self.carried(leaving, params)),
+            )
+            w.branch(self.get(stop), out, w.edge(onward))
             w.enter(onward)
+        state = [following, self.fuel, *self.carried(staying, params)]
         pause = w.block()
         more = w.compare("ne", following, limit if burst else past)
         w.branch(more, w.edge(head, limit, *state), w.edge(pause))
