@@ -22,6 +22,7 @@ from kdsl.ir.interface import Static
 from kdsl.ir.types import INT, U64, Type
 
 FEW = 64  # items or trips, up to which variables and unrolling beat memory and a loop
+_ANY_LENGTH = "inner lists have any length"  # the lesson that even short ones go in a pool
 
 
 @immutable
@@ -97,7 +98,7 @@ def item_type(x: object, freezes: bool = False) -> ItemType | None:
         types = [item_type(item, freezes) for item in x]
         if None in types or not (freezes if is_list else types):
             return None
-        if is_list and not 0 < len(x) <= FEW:
+        if is_list and (not 0 < len(x) <= FEW or _ANY_LENGTH in current().lessons):
             return Pooled(reduce(wider, types, None))
         return ListDisplay.made_at(FOREIGN, types) if is_list else retuple(x, types)
     t = leaf_type(x)
@@ -169,3 +170,5 @@ def reconsider(mismatch: Mismatch, can_unroll: bool = False) -> None:
             keep_in_memory(origins, items)
     learn(dict.fromkeys(mismatch.lessons, True))
     try_specialising(mismatch.condition)
+    if all(origins) and FOREIGN in origins and not can_unroll:
+        learn({_ANY_LENGTH: True})  # it may be an item of a list in memory, with its length fixed

@@ -131,6 +131,14 @@ def spread(a):
     return [0.5, *xs, *(1.5, 2.5), xs.pop() if xs else 0.0, *xs], [*range(len(a))]
 
 
+@case
+def a_short_item_or_another_list(a):
+    rows, row = [[x] for x in a], list(a)
+    for _ in range(len(a) // 2):
+        row = rows.pop() if rows[-1][0] > 0 else row
+    return row, rows[0] if len(rows) > 3 else [a.sum(), a.sum()]
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_it_agrees_with_python(name):
     for length in (0, 1, 11):
