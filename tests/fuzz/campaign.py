@@ -106,7 +106,7 @@ def main():
     )
     option("--only", default="", metavar="REGEX", help="pass over the kernels that do not match")
     option("--shrink", type=float, default=30, help="seconds for the first failure of each kind")
-    option("--plant", choices=BUGS, help="break a pass on purpose")
+    option("--plant", choices=BUGS, help="break the compiler on purpose")
     option("--out", type=Path, default=Path(tempfile.gettempdir(), "kdsl-fuzz"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)

@@ -77,6 +77,7 @@ class Case:
         self.options = dict(self.names.get("OPTIONS", {}))
         self.elementwise = self.options.pop("elementwise", False)
         self.as_written = self.options.pop("as_written", False)  # the oracle need not patch it
+        self.may_refuse = self.options.pop("may_refuse", ())  # keys of `compare.REFUSALS`
         self.intrinsics = self.options.pop("intrinsics", None)  # the model that they belong to
 
     @contextmanager

@@ -47,6 +47,11 @@ NOT_IEEE = {
     "ascend": (_MATHS, _MATHS, _ROUTINES),
     "tpc": (_ROUTINES, _ROUTINES, _ALL),
 }
+# What the manual refuses of a list that holds copies. A case says which of these it risks.
+REFUSALS = {
+    "change": (kdsl.CompileError, r"already in a list that grows|or list inside a list"),
+    "overlap": (ValueError, r"is written to, and shares memory with"),
+}
 _AFTER_ANY_PASS = dataclasses.replace(
     INTERPRETER, has=lambda op: op.kind is ops.bail or INTERPRETER.has(op)
 )
@@ -76,7 +81,7 @@ class _Observed(Settings):
 
 
 class Refused(Exception):
-    """A CompileError that the manual allows on every target."""
+    """An error that the manual allows on every target."""
 
 
 class Trial:
@@ -87,25 +92,39 @@ class Trial:
         self.kernel = kdsl.Kernel(self.source)
         self.has_floats = bool(re.search(rf"{'|'.join(FLOATS)}|float", case.text))
 
+    def excuse(self, error):
+        for name in self.case.may_refuse:
+            kind, words = REFUSALS[name]
+            if isinstance(error, kind) and re.search(words, str(error)):
+                raise Refused(f"a list's copies: refused for {name}") from None
+
+    def outcome(self, function):
+        got = outcome(self.case, function)
+        self.excuse(got.error)
+        return got
+
     def compiled(self, way, target, refusable=False):
         self.stages.clear()
         try:
-            return self.kernel.compile(*self.case.arguments()[0], target=target)
+            program = self.kernel.compile(*self.case.arguments()[0], target=target)
         except Exception as error:
             if refusable and isinstance(error, kdsl.CompileError | kdsl.MachineError):
                 return None
             if isinstance(error, kdsl.CompileError) and re.search(r"\*\* \(?-\d", self.case.text):
                 if "negative" in str(error).splitlines()[0]:
-                    raise Refused from None
+                    raise Refused("skipped: a constant negative power is refused") from None
+            self.excuse(error)
             raise crash(way, error) from None
+        self.origin = program._origin
+        return program
 
     def executed(self, compiled):
         def call(*arguments):
             call = self.source.call(arguments, {})
-            execution = compiled.execute(call.leaves(compiled.interface))
+            execution = compiled.execute(self.origin.leaves(call))
             return call.result(compiled.interface, execution.results)
 
-        return outcome(self.case, call)
+        return self.outcome(call)
 
     def interpreted(self, function):
         function = finish_sums(function, Context(INTERPRETER))
@@ -173,7 +192,7 @@ class Trial:
 
     def check_calls(self):
         for _ in range(3):  # the second teaches the native dispatcher, which takes the third
-            require_same("calls", outcome(self.case, self.kernel), self.want)
+            require_same("calls", self.outcome(self.kernel), self.want)
         self.counts["calls: compared"] += 1
 
     def check_short_rows(self):
@@ -185,7 +204,7 @@ class Trial:
                 call.fix_short_rows()
             if call.shaped:
                 kernel = kdsl.Kernel(self.source)
-                require_same("short_rows", outcome(self.case, kernel), self.want)
+                require_same("short_rows", self.outcome(kernel), self.want)
                 self.counts["short rows: compared"] += 1
 
     def answer_on(self, model):
@@ -257,8 +276,9 @@ def check(text, ways=EVERY_WAY, counts=None, starting=lambda way: None):
                 except Mismatch:
                     trial.check_reference()  # blames the tracer, if the fault is already there
                     raise
+            counts["a list's copies: compared"] += bool(case.may_refuse)
         except Unspecified as reason:
             counts[f"skipped: {reason}"] += 1
-        except Refused:
-            counts["skipped: a constant negative power is refused"] += 1
+        except Refused as reason:
+            counts[str(reason)] += 1
     return counts

@@ -3,8 +3,8 @@
 Their numbers stay small and keep their types, so the oracle is the source just as it is written.
 """
 
-import random
-from contextlib import contextmanager
+from pools import Pools
+from writer import Writer
 
 HELPERS = """
 def push(items, x):
@@ -22,24 +22,12 @@ def halves(part):
 """
 
 
-class Language:
+class Language(Writer):
     def __init__(self, seed):
-        self.random, self.lines, self.depth = random.Random(seed), [], 1
+        super().__init__(seed)
+        self.seed = seed
         self.kinds = self.random.sample([self.lists, self.lists, self.calls, self.forms], 2)
         self.kinds += self.random.sample([self.complex_numbers, self.chunks], 1)
-
-    def pick(self, *choices):
-        return self.random.choice(choices)
-
-    def emit(self, *lines):
-        self.lines += ["    " * self.depth + line for line in lines]
-
-    @contextmanager
-    def under(self, header):
-        self.emit(header)
-        self.depth += 1
-        yield
-        self.depth -= 1
 
     def number(self):
         length = f"i64(len({self.pick(*'pqr')}))"
@@ -100,20 +88,12 @@ class Language:
             self.emit("for c in prange(n):", "    scratch = np.full(x % 3 + 1, a[c])")
             self.emit("    out[(c + y) % n] = scratch.sum()")
 
-    def suite(self):
-        for _ in range(self.pick(1, 2, 3)):
-            nests = self.depth < 4 and len(self.lines) < 14 and self.pick(True, False)
-            if not nests:
-                self.pick(*self.kinds)()
-                continue
-            loops = ["for y in a[:3]:", "for _ in range(2):", f"for y in {self.pick(*'pqr')}[:3]:"]
-            with self.under(header := self.pick(*loops, *[f"if {self.condition()}:"] * 2)):
-                self.suite()
-            if header.startswith("if") and self.pick(True, False):
-                with self.under("else:"):
-                    self.suite()
+    def loops(self):
+        return ["for y in a[:3]:", "for _ in range(2):", f"for y in {self.pick(*'pqr')}[:3]:"]
 
     def text(self):
+        if self.seed // 16 % 2:  # of the numbers that come here, every other
+            return Pools(self.seed).text()
         self.suite()
         self.suite()
         n, seed = self.pick(4, 5, 9, 40), self.random.randrange(99)

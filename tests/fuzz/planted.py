@@ -1,10 +1,11 @@
-"""Bugs to plant in the passes, which show that the fuzzer can fail. Each gives a patcher."""
+"""Bugs to plant in the compiler, which show that the fuzzer can fail. Each gives a patcher."""
 
 from importlib import import_module
 from unittest import mock
 
 from kdsl.backend.passes.analysis.dependence import Dependences
 from kdsl.backend.passes.core import rules
+from kdsl.frontend import frozen
 from kdsl.ir import ops
 
 
@@ -30,8 +31,13 @@ def _only_eight_bits_matter():
     )
 
 
+def _nothing_is_frozen():
+    return mock.patch.object(frozen._Flow, "changed_by", lambda self, op: frozenset())
+
+
 BUGS = {
     "overlap": _arrays_never_overlap,
     "nan": _floats_are_never_nan,
     "narrow": _only_eight_bits_matter,
+    "frozen": _nothing_is_frozen,
 }

@@ -52,12 +52,23 @@ def first_failure(text):
 # After a change to the generator, `campaign.py --plant NAME --ways cpu` finds new ones.
 @pytest.mark.parametrize(
     ("bug", "number", "blamed"),
-    [("overlap", 25, "vectorise"), ("nan", 262, "tidy"), ("narrow", 5, "narrow")],
+    [
+        ("overlap", 25, "cpu after vectorise"),
+        ("nan", 262, "cpu after tidy"),
+        ("narrow", 5, "cpu after narrow"),
+        ("frozen", 250, "reference"),  # the tracer is at fault
+    ],
 )
 def test_a_planted_bug_is_found_and_its_pass_named(bug, number, blamed):
     assert first_failure(kernel_numbered(number)) is None
     with BUGS[bug]():
-        assert first_failure(kernel_numbered(number)).way == f"cpu after {blamed}"
+        assert first_failure(kernel_numbered(number)).way == blamed
+
+
+def test_a_refusal_of_a_change_passes_only_where_the_case_risks_it():
+    text = kernel_numbered(250)
+    assert check(text, ["reference"])["a list's copies: refused for change"] == 1
+    assert "CompileError" in first_failure(text.replace("['change'", "['overlap'")).symptom
 
 
 def test_shrinking_keeps_only_what_the_failure_needs():
