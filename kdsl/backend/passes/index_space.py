@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral, Rational, Real
 
 import numpy as np
 
@@ -53,6 +54,8 @@ def checked_pads(given: Pads) -> Pads:
         pads = None
     if pads is None or not all(isinstance(k, str) and isinstance(x, Real) for k, x in pads.items()):
         raise ValueError(f"pad must be a number, or numbers by argument name, not {given!r}")
+    if any(isinstance(x, Rational) and abs(x) > sys.float_info.max for x in pads.values()):
+        raise ValueError("pad is too large for any type; use math.inf for a type's greatest value")
     pads = {k: int(x) if isinstance(x, Integral) else float(x) for k, x in pads.items()}
     return tuple(sorted(pads.items())) if is_named else pads[""]
 
@@ -67,7 +70,8 @@ def check_pad_names(pads: Pads, function: Function) -> None:
 def pad_of(pads: Pads, name: str, t: Type) -> np.generic:
     value = dict(pads).get(name, 0) if isinstance(pads, Mapping | tuple) else pads
     if t.is_int:  # as a float converts
-        value = int(np.clip(np.nan_to_num(value), *t.limits))
+        low, high = t.limits
+        value = int(min(max(value, low), high)) if value == value else 0
     return t.dtype.type(const(t, value).value)
 
 

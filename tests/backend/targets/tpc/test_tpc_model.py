@@ -8,6 +8,8 @@ from lanes_support import assert_same, bf16, f32, i8, i32
 
 import kdsl
 from kdsl import simd, tpc
+from kdsl.backend.passes.index_space import pad_of
+from kdsl.ir.types import type_of
 
 everywhere = pytest.mark.parametrize("target", ["tpc", "cpu", "reference"])
 
@@ -111,6 +113,18 @@ def test_a_read_has_one_pad():
         kernel.run(*np.ones((2, 64), f32), 1, target=kdsl.target("reference", pad={"a": 7}))
     with pytest.raises(ValueError, match="pad must be a number"):
         kdsl.target("cpu", pad=(1, 2))
+
+
+@pytest.mark.parametrize("pad", [10**400, {"a": -(10**400)}], ids=["one", "named"])
+def test_a_pad_that_no_type_holds_is_named(pad):
+    with pytest.raises(ValueError, match="pad is too large"):
+        kdsl.target("cpu", pad=pad)
+
+
+@pytest.mark.parametrize("t", [np.int64, np.uint64])
+def test_a_float_pad_saturates_in_64_bits(t):
+    pads = [pad_of(x, "a", type_of(np.dtype(t))) for x in (np.inf, 1e30, -np.inf, np.nan)]
+    assert pads == [np.iinfo(t).max, np.iinfo(t).max, np.iinfo(t).min, 0]
 
 
 def test_a_recursion_sees_the_index_offset():
