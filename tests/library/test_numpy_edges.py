@@ -51,6 +51,9 @@ EDGES = {
     "choose a Python number": (lambda a: np.choose([0, 1], [a, 1]), np.ones(2, "f4")),
     "argmax over two axes": (lambda a: a.argmax((0, 1)), SQUARE),
     "insert nowhere": (lambda a: np.insert(a, [], 1), SQUARE),
+    "sign of NaNs": (lambda a: tuple(np.linalg.slogdet(a)), SQUARE * [[[np.nan]], [[-1]]]),
+    "sign beside a NaN": (lambda a: tuple(np.linalg.slogdet(a)), np.diag([-1, np.nan])),
+    "sign of a complex infinity": (lambda a: np.linalg.slogdet(a)[0], np.array([[np.inf + 0j]])),
     "select by floats": (lambda a: np.select([a], [a]), SQUARE),
 }
 

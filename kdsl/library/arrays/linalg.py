@@ -137,7 +137,10 @@ def slogdet(a: Operand) -> Operand:
     def work(sign: int, pivots: np.ndarray) -> tuple[Number, Number]:
         if not sign:
             return 0, -np.inf
-        return sign * np.prod(np.sign(pivots)), np.sum(np.log(np.abs(pivots)))
+        # As in NumPy, a real NaN counts as positive.
+        is_complex = pivots.dtype.kind == "c"
+        signs = pivots / np.abs(pivots) if is_complex else np.where(pivots < 0, -1.0, 1.0)
+        return sign * np.prod(signs), np.sum(np.log(np.abs(pivots)))
 
     matrices = _matrices(a)
     return _SlogdetResult(*_from_pivots(matrices, work, matrices.dtype, np.abs(matrices).dtype))
