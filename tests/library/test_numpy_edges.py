@@ -54,6 +54,9 @@ EDGES = {
     "sign of NaNs": (lambda a: tuple(np.linalg.slogdet(a)), SQUARE * [[[np.nan]], [[-1]]]),
     "sign beside a NaN": (lambda a: tuple(np.linalg.slogdet(a)), np.diag([-1, np.nan])),
     "sign of a complex infinity": (lambda a: np.linalg.slogdet(a)[0], np.array([[np.inf + 0j]])),
+    "a real conjugate is the array": (lambda a: a.conj().fill(7), SQUARE),
+    "conjugate bools": (lambda a: a.conjugate(), SQUARE > 1),
+    "an open mesh is a view": (lambda i: np.ix_(i, i)[1].fill(7), np.arange(3)),
     "select by floats": (lambda a: np.select([a], [a]), SQUARE),
 }
 

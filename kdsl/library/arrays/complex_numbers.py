@@ -165,6 +165,8 @@ def make_complex(real: object = 0, imag: object = None) -> Number:
 
 
 def _conjugate(z: Array | Number) -> object:
+    if isinstance(z, Array) and not is_complex(z):
+        return z  # NumPy's method gives the array itself, where its function gives a copy
     if isinstance(z, Array) or not typeof(z).weak:
         return call(np.conjugate, z)
     return call(formulas.conjugate, z) if is_complex(z) else z

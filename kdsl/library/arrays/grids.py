@@ -49,7 +49,8 @@ def ix_(*args: Operand) -> tuple[np.ndarray, ...]:
     lines = [np.asarray(x) for x in args]
     if any(x.ndim != 1 for x in lines):
         raise ValueError("Cross index must be 1 dimensional")
-    return _grid(tuple(np.flatnonzero(x) if x.dtype.kind == "b" else x for x in lines), True)
+    places = [np.flatnonzero(x) if x.dtype.kind == "b" else x for x in lines]
+    return tuple(x[(*[None] * k, ..., *[None] * (len(args) - 1 - k))] for k, x in enumerate(places))
 
 
 def _line(cut: slice) -> Array:
