@@ -217,6 +217,14 @@ def index_between_bounds(a):
     return xs.index(a[0], 1), xs.index(a[-1], -3, 999)
 
 
+@case
+def indexed_before_its_first_item(a):
+    pairs = []
+    for i, x in enumerate(a):
+        pairs.append((pairs[i // 2][1] if i else x, x))
+    return pairs
+
+
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("target", ["reference", "cpu"])
 def test_as_python_has_it(name, target):

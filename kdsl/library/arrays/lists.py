@@ -404,7 +404,10 @@ def _lookup(xs: List | ListDisplay, key: object) -> object:
     if isinstance(content, ListDisplay):
         if isinstance(key, slice) and not is_static(key):
             return call(_get_item, call(collected, content), key)
-        is_outside = isinstance(key, int) and not -len(content) <= key < len(content)
+        if isinstance(key, int):
+            is_outside = not -len(content) <= key < len(content)
+        else:
+            is_outside = not content and not isinstance(key, slice)
         if not is_outside or xs.origin is FOREIGN:
             return subscript(content, key, "the list")
         keep_in_memory([xs.origin], content)  # a later line may add the item
