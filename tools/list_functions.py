@@ -1,8 +1,10 @@
 """Writes the table of functions in docs/language.md, from the registry."""
 
+import bisect
 import builtins
 import cmath
 import functools
+import heapq
 import itertools
 import math
 import operator
@@ -36,7 +38,8 @@ def table():
     numpy = registered(np)
     ufuncs = [name for name in numpy if isinstance(getattr(np, name, None), np.ufunc)]
     members = {name for cls in (np.ndarray, int, float) for name in dir(cls) if find_member(name)}
-    others = [f"{x.__name__}.{name}" for x in (functools, itertools) for name in registered(x)]
+    modules = bisect, functools, heapq, itertools
+    others = [f"{x.__name__}.{name}" for x in modules for name in registered(x)]
     rows = {
         "Built-ins": registered(builtins) + others,
         "`operator`": registered(operator),

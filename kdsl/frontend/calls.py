@@ -89,6 +89,8 @@ _LIBRARY_PACKAGES = (
     "cmath",
     "operator",
     "_operator",
+    "_bisect",
+    "heapq",
 )  # whose functions the array library has
 _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -108,7 +110,8 @@ def is_foreign(function: object) -> bool:
     """Whether it belongs to Python or NumPy, whose source is not for inlining."""
     module = _module_of(function)
     package = module.partition(".")[0]
-    return package in _PURE_MODULES or module.startswith("kdsl.ir.") or package == "random"
+    is_pythons = package in _PURE_MODULES or package in ("random", "heapq")
+    return is_pythons or module.startswith("kdsl.ir.")
 
 
 def _is_pure(function: object) -> bool:

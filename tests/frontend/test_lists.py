@@ -1,5 +1,6 @@
 """Lists that change, against Python's."""
 
+import bisect
 import heapq
 from typing import NamedTuple
 
@@ -223,6 +224,23 @@ def indexed_before_its_first_item(a):
     for i, x in enumerate(a):
         pairs.append((pairs[i // 2][1] if i else x, x))
     return pairs
+
+
+@case
+def kept_in_order(a):
+    xs, pairs, places = [], [], []
+    for i, x in enumerate(a):
+        places.append((bisect.bisect_left(xs, x), bisect.bisect(xs, x, i // 2, hi=i)))
+        bisect.insort(xs, x)
+        bisect.insort_left(pairs, (x, i), key=lambda pair: -pair[0])
+    return places, pairs, bisect.bisect(np.sort(a), 2), bisect.bisect_left([-3, 0, 3], a[0])
+
+
+@case
+def the_best_few(a):
+    pairs = [(x, i) for i, x in enumerate(a)]
+    by_value = heapq.nlargest(5, range(len(a)), key=lambda i: a[i])
+    return by_value, heapq.nsmallest(len(a) // 9, pairs), heapq.nlargest(-1, a)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -71,6 +71,12 @@ def positive(a):
     return a @ a.conj().mT + 9 * np.eye(a.shape[-1], dtype=a.dtype)
 
 
+def rebuilt_from_eigenvectors(a):
+    """Their signs are anyone's choice."""
+    values, vectors = np.linalg.eigh(a)
+    return values, vectors * values[..., None, :] @ vectors.mT, vectors.mT @ vectors
+
+
 SORTING = [
     (lambda a: np.sort(a), "r:n"),
     (lambda a: (np.sort(a, 0), np.sort(a, None)), "r:mn"),
@@ -322,6 +328,12 @@ ALGEBRA = [
         lambda a: (np.linalg.cholesky(positive(a)), np.linalg.cholesky(positive(a), upper=True)),
         "w:mnn",
     ),
+    (lambda a: rebuilt_from_eigenvectors(a.real), "w:mnn"),
+    (lambda a: np.linalg.eigvalsh(a, "U"), "i:mn"),
+    (lambda a: np.linalg.eigvalsh(a, "u"), "i:nn"),
+    (lambda a: tuple(np.linalg.qr(a.real + 9 * np.eye(*a.shape[1:]))), "w:lmn"),
+    (lambda a: tuple(np.linalg.qr(a + 9 * np.eye(*a.shape), "complete")), "i:mn"),
+    (lambda a: np.linalg.qr(np.triu(a), mode="r"), "i:mn"),
     (lambda a: np.linalg.cholesky(-positive(a)), "w:nn"),
     (lambda a, k: np.linalg.matrix_power(dominant(a) / 200, k), "w:33 k"),
     (lambda a: (np.linalg.pinv(a.real, 1e-5), np.linalg.svdvals(a.real)), "w:mn"),
@@ -347,6 +359,9 @@ TRANSFORMS = [
     (lambda a: np.fft.rfft(a, norm="forward"), "i:n"),
     (lambda a, k: np.fft.irfft(a, k), "w:n k"),
     (lambda a: np.fft.irfft(a, axis=0), "w:mn"),
+    (lambda k: (np.fft.fftfreq(k), np.fft.fftfreq(k + 3, d=0.1)), "k"),
+    (lambda k: np.fft.rfftfreq(k, 0.25), "k"),
+    (lambda a: (np.fft.fftshift(a), np.fft.ifftshift(a, -1), np.fft.fftshift(a, [0])), "*:mn"),
     (lambda a: factors(a, True), "i:m2"),
     (lambda a: factors(np.vstack((a, a)), False), "i:1n"),
 ]

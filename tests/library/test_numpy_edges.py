@@ -57,6 +57,8 @@ EDGES = {
     "a real conjugate is the array": (lambda a: a.conj().fill(7), SQUARE),
     "conjugate bools": (lambda a: a.conjugate(), SQUARE > 1),
     "an open mesh is a view": (lambda i: np.ix_(i, i)[1].fill(7), np.arange(3)),
+    "huge eigenvalues": (lambda a: np.linalg.eigvalsh(a) / 1e250, SQUARE * 1e250),
+    "tiny triangular factor": (lambda a: np.linalg.qr(a, "r") * 1e250, SQUARE * 1e-250),
     "select by floats": (lambda a: np.select([a], [a]), SQUARE),
 }
 

@@ -33,6 +33,8 @@ _MODULES = {
     "kdsl.library.arrays.lists": "call_on_lists filled for_each make_list put_after sorted_list",
     "kdsl.library.arrays.gamma": "",
     "kdsl.library.arrays.fourier": "",
+    "kdsl.library.arrays.orthogonal": "",
+    "kdsl.library.arrays.ordered": "",
     "kdsl.library.arrays.keywords": "call_into call_selecting call_ufunc",
     "kdsl.library.arrays.constants": "folded",
 }

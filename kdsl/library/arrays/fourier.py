@@ -1,12 +1,14 @@
-"""`np.fft`'s transforms along one axis, in double precision."""
+"""`np.fft`'s transforms along one axis, in double precision, and their frequencies."""
 
 import math
+import operator
+from functools import partial
 
 import numpy as np
 
 from kdsl.frontend.registry import implements
-from kdsl.library.arrays.axes import for_each, one_axis, stored
-from kdsl.library.registry import Operand
+from kdsl.library.arrays.axes import Axis, for_each, known, one_axis, stored
+from kdsl.library.registry import Number, Operand
 
 
 def _turns(angles: np.ndarray) -> np.ndarray:
@@ -114,3 +116,33 @@ def irfft(a: Operand, n: int | None = None, axis: int = -1, norm: str | None = N
     length = rows.shape[-1]
     rows[..., length // 2 + 1 :] = np.conj(rows[..., (length - 1) // 2 : 0 : -1])
     return _result(_transformed(rows, norm, True).real, axis, np.result_type(x.real, 1.0))
+
+
+def _spacing(n: int, d: Number) -> Number:
+    if n == 0:
+        raise ZeroDivisionError("float division by zero")
+    return 1.0 / (operator.index(n) * d)
+
+
+@implements(np.fft.fftfreq, folds=False)
+def fftfreq(n: int, d: Number = 1.0) -> np.ndarray:
+    if n < 0:
+        raise ValueError("negative dimensions are not allowed")
+    steps = np.arange(int(n))
+    return np.where(steps < (int(n) + 1) // 2, steps, steps - int(n)) * _spacing(n, d)
+
+
+@implements(np.fft.rfftfreq, folds=False)
+def rfftfreq(n: int, d: Number = 1.0) -> np.ndarray:
+    return np.arange(int(n) // 2 + 1) * _spacing(n, d)
+
+
+def _shifted(sign: int, x: Operand, axes: Axis = None) -> np.ndarray:
+    array = np.asarray(x)
+    given = tuple(range(array.ndim)) if axes is None else known(axes)
+    along = tuple(given) if isinstance(given, (tuple, list)) else (given,)
+    return np.roll(array, tuple(sign * (array.shape[k] // 2) for k in along), along)
+
+
+implements(np.fft.fftshift)(partial(_shifted, 1))
+implements(np.fft.ifftshift)(partial(_shifted, -1))

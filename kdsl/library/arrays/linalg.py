@@ -14,11 +14,11 @@ from kdsl.library.registry import Number, Operand
 
 # A matrix's real parts, and its imaginary ones if it has any: apart, they need no shuffles.
 Planes = tuple[np.ndarray, ...]
-_MOST_SWEEPS = 60  # of Jacobi rotations, which take about ten
+MOST_SWEEPS = 60  # of Jacobi rotations, which take about ten
 _PANEL = 48  # columns of a Cholesky factor, which the earlier ones update by one matrix product
 
 
-def _matrices(a: Operand, square: bool = True) -> np.ndarray:
+def as_matrices(a: Operand, square: bool = True) -> np.ndarray:
     array = as_floats(a)
     if array.itemsize < 4:
         raise TypeError(f"array type {array.dtype.name} is unsupported in linalg")
@@ -101,8 +101,8 @@ def _solved(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 @implements(np.linalg.solve)
 def solve(a: Operand, b: Operand) -> np.ndarray:
-    matrices, is_vector = _matrices(a), np.ndim(b) == 1
-    sides = _matrices(np.asarray(b)[:, None] if is_vector else b, square=False)
+    matrices, is_vector = as_matrices(a), np.ndim(b) == 1
+    sides = as_matrices(np.asarray(b)[:, None] if is_vector else b, square=False)
     if sides.shape[-2] != matrices.shape[-1]:
         raise ValueError("solve: the right-hand side does not have as many rows as the matrix")
     return _solved(matrices, sides)[..., 0] if is_vector else _solved(matrices, sides)
@@ -110,7 +110,7 @@ def solve(a: Operand, b: Operand) -> np.ndarray:
 
 @implements(np.linalg.inv)
 def inv(a: Operand) -> np.ndarray:
-    matrices = _matrices(a)
+    matrices = as_matrices(a)
     return _solved(matrices, np.eye(matrices.shape[-1], dtype=matrices.dtype))
 
 
@@ -142,7 +142,7 @@ def slogdet(a: Operand) -> Operand:
         signs = pivots / np.abs(pivots) if is_complex else np.where(pivots < 0, -1.0, 1.0)
         return sign * np.prod(signs), np.sum(np.log(np.abs(pivots)))
 
-    matrices = _matrices(a)
+    matrices = as_matrices(a)
     return _SlogdetResult(*_from_pivots(matrices, work, matrices.dtype, np.abs(matrices).dtype))
 
 
@@ -159,7 +159,7 @@ def det(a: Operand) -> Operand:
             product, exponent = product * math.ldexp(1.0, -scale), exponent + scale
         return (product * math.ldexp(1.0, exponent // 2) * math.ldexp(1.0, (exponent + 1) // 2),)
 
-    matrices = _matrices(a)
+    matrices = as_matrices(a)
     return _from_pivots(matrices, work, matrices.dtype)[0]
 
 
@@ -179,7 +179,7 @@ def _factorise_panel(columns: np.ndarray) -> None:
 
 @implements(np.linalg.cholesky)
 def cholesky(a: Operand, *, upper: bool = False) -> np.ndarray:
-    matrices = _matrices(a)
+    matrices = as_matrices(a)
     out = np.zeros(matrices.shape, _double(matrices))
 
     def factorise(lower: np.ndarray, matrix: np.ndarray) -> None:
@@ -196,7 +196,7 @@ def cholesky(a: Operand, *, upper: bool = False) -> np.ndarray:
 
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Operand, n: int) -> np.ndarray:
-    shape, is_exact = _matrices(a).shape, np.asarray(a).dtype.kind in "biu"
+    shape, is_exact = as_matrices(a).shape, np.asarray(a).dtype.kind in "biu"
     if is_exact and n < 0:
         raise ValueError("in a kernel, a negative power takes a matrix of floats")
     base = inv(a) if not is_exact and n < 0 else np.array(a)
@@ -212,7 +212,7 @@ def matrix_power(a: Operand, n: int) -> np.ndarray:
 
 def _orthogonalise(rows: np.ndarray, width: int) -> None:
     """Rotate pairs of rows until their first `width` elements are orthogonal: Jacobi's method."""
-    for _ in range(_MOST_SWEEPS):
+    for _ in range(MOST_SWEEPS):
         turned = False
         for i in range(len(rows)):
             for j in range(i):
@@ -236,7 +236,7 @@ def _orthogonalise(rows: np.ndarray, width: int) -> None:
 
 def _decomposed(a: Operand) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`a` as `u.T * s @ v`, with `s` in no order. A row for a 0 may be zeros."""
-    matrix = _matrices(a, square=False)
+    matrix = as_matrices(a, square=False)
     if matrix.ndim > 2 or matrix.dtype.kind == "c":
         refuse("a kernel finds the singular values of one real matrix", "loop over the stack")
     if not np.all(np.isfinite(matrix)):

@@ -31,6 +31,7 @@ Items = Number  # anything that a loop can run over
 Function = Callable[..., object]
 _MOST_REPEATS = 1024  # in `[x] * n`, beyond which it is made by a loop
 _TAKE_ITERABLES = ("builtins", "itertools", "_functools", "math")
+_TAKE_LISTS = ("_bisect", "heapq")  # `ordered` has these
 _JOINS = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
 
 
@@ -460,6 +461,8 @@ def call_on_lists(function: Function, args: tuple[object, ...], named: dict[str,
         return result
     module = getattr(function, "__module__", None)
     has_array = any(isinstance(x, Array) for x in args)
+    if module in _TAKE_LISTS:
+        return NotImplemented
     if module in _TAKE_ITERABLES or (module == "_operator" and not has_array):
         if not any(isinstance(x, List) for x in args):
             return NotImplemented
