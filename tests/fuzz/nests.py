@@ -364,12 +364,13 @@ class Nests:
     def along_rows(self):
         """Each row gives a value, by a sum, a recurrence or a search, so a lane may take a row."""
         self.m, self.p = self.pick((5, 17, 19, 35)), self.pick((1, 5, 7, 18, 33, 50, 64, 65, 83))
-        self.reorder = self.is_float and self.chance(50)
+        self.reorder = self.is_float and self.chance(65)
         reads = "a[i, w]", "a[i, w]", "b[i, w]", "a[i, w - 1]", "z[w]", "z[i + w]", "b[w, i]"
         term = self.combine("a[i, w]", *(self.pick(reads) for _ in range(self.below(3))))
         steps = [f"s += {term}"] * 4 + [f"s = s * z[w] - {term}", f"if {term} > u: break"]
         self.emit(0, self.over("i", "m"), f"    s = {self.t}(0)")
-        self.emit(1, self.over("w", "p", self.pick((0, 0, 1))), f"    {self.pick(steps)}")
+        length = "a.shape[1]" if self.chance(75 if self.reorder else 25) else "p"
+        self.emit(1, self.over("w", length, self.pick((0, 0, 1))), f"    {self.pick(steps)}")
         self.emit(2, *["s += b[i, w]"] * self.chance(30))
         self.emit(1, self.pick(("x[i] = s", "x[i] = s", "u += s", "c[i, 0] = s", "a[i, 2] = s")))
 
