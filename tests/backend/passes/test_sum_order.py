@@ -5,6 +5,10 @@ import pytest
 from oracle import assert_same
 
 import kdsl
+from kdsl.backend.passes import optimise
+from kdsl.backend.target import Options
+from kdsl.backend.targets.reference import Interpreted
+from kdsl.runtime.specialise import KernelSource, Settings
 
 
 def pairwise(totals):
@@ -118,6 +122,24 @@ def test_a_very_large_array_of_narrow_rows(rng, dtype):
         a = rng.normal(size=(2**15 // width + 3, width)).astype(dtype)
         rows = np.array([documented_sum(row) for row in a])
         assert_same(np.append(*both(a)), np.append(rows, documented_sum(rows)))
+
+
+def test_no_term_past_the_end_is_loaded():
+    def row_totals(a, out):
+        for i in range(len(out)):
+            running = out[i]  # so the last rows run in scalar code, not in a strip that steps back
+            for k in range(a.shape[1]):
+                running += a[i, k]
+            out[i] = running
+
+    a, out = np.ones((1731, 19)), np.zeros(1731)
+    source = KernelSource(row_totals, False, Settings(reorder=True))
+    call = source.call((a, out), {})
+    call.fix_short_rows()
+    traced, cpu = source.trace(call.signature, None).function, kdsl.target("cpu")
+    code, _ = optimise(traced, cpu.capabilities, cpu.passes(), Options())
+    Interpreted(kdsl.target("reference"), code).execute([a[:19].copy(), out[:19]])
+    assert out[:19].tolist() == [19] * 19
 
 
 @pytest.mark.parametrize("shape", [(2, 3), (70, 3), (20, 70, 3)])
