@@ -136,6 +136,15 @@ def test_a_length_past_the_end_raises_at_the_first_index_outside():
         program.run(*args)
 
 
+@pytest.mark.parametrize("start", [40, -3, 0, -100, 100])
+def test_a_backward_slice_from_the_data_has_a_greatest_size(start):
+    def turned(x, at, y):
+        held = x[at[0] : 2 : -1].copy()
+        y[: len(held)] = held
+
+    agrees(turned, "ascend", whole_numbers(70), np.array([start], np.int32), np.zeros(70, f32))
+
+
 def test_a_local_array_of_python_integers_is_checked():
     @kdsl.kernel
     def kept(x, y):

@@ -69,7 +69,7 @@ def _number(x: Value) -> int:
 def _sliced_length(op: Op, affine: Affine) -> int | None:
     """If the op wraps the negative end of a slice, the axis's length, which the ranges miss."""
     match op.args[:2] if op.kind is ops.select and op.result.type is INT else ():
-        case Value(ops.lt, (x, Const(0))), Value(ops.max_, (y, Const(0))):
+        case Value(ops.lt, (x, Const(0))), Value(ops.max_, (y, Const(0 | -1))):  # -1 if backwards
             length = (affine[y] - affine[x]).constant
             if length and 0 < length < min(affine.facts.operands[op][1].high, _LONGEST):
                 return length
