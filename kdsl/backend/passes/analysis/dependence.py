@@ -209,7 +209,9 @@ class Dependences:
         shift = b.base - a.base + self.affine.derive(ops.distance, b.buffer, a.buffer)
         trips = quotient.constant if (quotient := shift.multiple_of(stride)) else None
         if trips and stride != 0 and (trips > 0 or not in_order):
-            if abs(trips) < _FEWEST_LANES or not self.lockstep:
+            # With constant shapes, the next row looks like a trip beyond the last.
+            exists = abs(trips) <= self.affine.facts[self.counter].high
+            if abs(trips) < _FEWEST_LANES or (exists and not self.lockstep):
                 if a.buffer is b.buffer:
                     raise self.refusal(a, b, trips)
                 return [[]]
