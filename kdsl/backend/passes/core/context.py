@@ -1,5 +1,6 @@
 """What the passes share during one compilation."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,7 @@ from kdsl.backend.passes.core.verdicts import Verdicts
 from kdsl.backend.target import Capabilities, Options
 from kdsl.ir import ops
 from kdsl.ir.memory import Memory
-from kdsl.ir.nodes import Function, Value
+from kdsl.ir.nodes import Function, Op, Value
 
 
 @dataclass
@@ -23,6 +24,7 @@ class Context:
     analysis: tuple[Function, Any] | None = None  # see `affine_of`
     legal: bool = False  # every op is now the machine's own, and must stay so
     launch_values: int = 0  # parameters after the interface's, which the host works out
+    offered: Collection[Op] = ()  # without wide vectors, the loops that a nest pass may change
 
     def disjoint(self, a: Value, b: Value) -> bool:
         """Whether two buffers are known to share no memory."""

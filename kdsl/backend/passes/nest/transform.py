@@ -62,17 +62,19 @@ Rule = Callable[[Op, Survey], Change | None]  # it may also decline by raising `
 def transform(function: Function, context: Context, rule: Rule) -> Function:
     """Apply a rule to the outermost loops that it suits."""
     survey, changes = Survey(function, context), dict[Op, Change]()
+    wide = context.machine.wide_vectors
 
     def search(region: Region) -> None:
         for op in region.ops:
             with suppress(Refusal):
-                if op.kind is ops.for_ and not op[ops.COLD] and (change := rule(op, survey)):
+                is_open = op.kind is ops.for_ if wide else op in context.offered
+                if is_open and not op[ops.COLD] and (change := rule(op, survey)):
                     changes[op] = change
                     continue
             for inner in hot_regions(op):
                 search(inner)
 
-    if context.machine.wide_vectors:
+    if wide or context.offered:
         search(function.body)
     if not changes:
         return function
@@ -94,7 +96,10 @@ class NestRewriter(HotRewriter):
 
         if change := self.changes.get(op):
             cold = {"cold": True} if change.rare else {}
-            return b.branch(change.guard(b, new), partial(change.emit, self), as_it_was, **cold)
+            guard = change.guard(b, new)
+            if guard is not TRUE and not b.machine.wide_vectors:  # no room for two versions
+                return as_it_was()
+            return b.branch(guard, partial(change.emit, self), as_it_was, **cold)
         # Arrays are tested outside the whole nest, so that its outer loops stay simple.
         innermost = [x for x in hot(op.regions[0]) if x.kind in ops.LOOPS and not inner_loops(x)]
         change = self.changes.get(innermost[0]) if len(innermost) == 1 else None
