@@ -30,19 +30,26 @@ def legalise(function: Function, context: Context) -> Function:
     return function if expanded is function else simplify(tidy(expanded, context), context)
 
 
+def model_passes(early: Sequence[Pass] = (), nests: Sequence[Pass] = ()) -> Sequence[Pass]:
+    """With a model's own: `early` ones see shapes not yet folded, and `nests` see tidy loops."""
+    return (
+        order_reductions,
+        *early,
+        tidy,
+        normalise_loops,
+        simplify,
+        promote_cells,
+        *nests,
+        join_rows,
+        narrow,
+        simplify,
+        vectorise,
+        legalise,
+    )
+
+
 # What a model runs, unless it lists its own.
-MODEL_PASSES: Sequence[Pass] = (
-    order_reductions,
-    tidy,
-    normalise_loops,
-    simplify,
-    promote_cells,
-    join_rows,
-    narrow,
-    simplify,
-    vectorise,
-    legalise,
-)
+MODEL_PASSES = model_passes()
 # Only what the meaning needs: the order of reductions, and the library's functions.
 INTERPRETER_PASSES: Sequence[Pass] = (order_reductions, expand)
 

@@ -14,10 +14,11 @@ from kdsl.backend.machine.code import Inst, flatten
 from kdsl.backend.machine.header import Header
 from kdsl.backend.machine.lanes.capabilities import capabilities
 from kdsl.backend.machine.lanes.isa import LaneDialect
-from kdsl.backend.machine.lanes.passes import SCALAR_PASSES, VECTOR_PASSES
+from kdsl.backend.machine.lanes.passes import VECTOR_PASSES, scalar_passes
 from kdsl.backend.machine.listing import Listing
 from kdsl.backend.machine.memory import Image, PlacedArray, Storage, place
 from kdsl.backend.machine.model import Model, ModelProgram
+from kdsl.backend.machine.nests import forward_down_columns, order_statements
 from kdsl.backend.machine.operands import Address, Label, Register
 from kdsl.backend.passes import Pass
 from kdsl.backend.target import Alternative, Capabilities, Execution
@@ -113,7 +114,7 @@ class Ascend(Model):
 
     def passes(self) -> Sequence[Pass]:
         return (
-            *SCALAR_PASSES,
+            *scalar_passes(order_statements, forward_down_columns),
             stream_through_buffer,
             split_reductions,
             *VECTOR_PASSES,

@@ -13,7 +13,14 @@ from kdsl.backend.machine.header import Header
 from kdsl.backend.machine.listing import Listing
 from kdsl.backend.machine.memory import Image, Storage
 from kdsl.backend.machine.model import Model
+from kdsl.backend.machine.nests import (
+    ALONG_MEMORY,
+    WITHOUT_GATHERS,
+    order_statements,
+    unflatten_loops,
+)
 from kdsl.backend.machine.operands import Address, Label, Operand, Register
+from kdsl.backend.passes import Pass, model_passes
 from kdsl.backend.passes.core.rewrite import uniform
 from kdsl.backend.target import Alternative, Capabilities, Compiled, Execution, Options, Vectors
 from kdsl.backend.targets.pe import advice, banks, isa
@@ -100,6 +107,11 @@ class PE(Model):
     @property
     def capabilities(self) -> Capabilities:
         return _WITH_VECTORS if self.vectors else _WITHOUT_VECTORS
+
+    def passes(self) -> Sequence[Pass]:
+        if not self.vectors:  # element loops stay as they were written, and need no temporaries
+            return super().passes()
+        return model_passes([unflatten_loops], [*ALONG_MEMORY, *WITHOUT_GATHERS, order_statements])
 
     def compile(self, function: Function, options: Options, leaves: Sequence[Any]) -> Compiled:
         try:

@@ -12,11 +12,12 @@ from kdsl.backend.machine.code import Inst, flatten
 from kdsl.backend.machine.header import Header
 from kdsl.backend.machine.lanes.capabilities import capabilities
 from kdsl.backend.machine.lanes.isa import LaneDialect
-from kdsl.backend.machine.lanes.passes import SCALAR_PASSES, VECTOR_PASSES
+from kdsl.backend.machine.lanes.passes import VECTOR_PASSES, scalar_passes
 from kdsl.backend.machine.lanes.passes.rows import jam_rows
 from kdsl.backend.machine.listing import Listing
 from kdsl.backend.machine.memory import Image, Storage
 from kdsl.backend.machine.model import Model
+from kdsl.backend.machine.nests import WITHOUT_GATHERS, forward_in_scalar_loops, order_statements
 from kdsl.backend.machine.operands import Label, Register
 from kdsl.backend.passes import Pass
 from kdsl.backend.passes.index_space import Pads, check_pad_names, checked_pads
@@ -82,7 +83,8 @@ class Tpc(Model):
         return _capabilities(self.fast_math)
 
     def passes(self) -> Sequence[Pass]:
-        return (*SCALAR_PASSES, unwrap_indices, *VECTOR_PASSES, jam_rows)
+        scalar = scalar_passes(*WITHOUT_GATHERS, order_statements, forward_in_scalar_loops)
+        return (*scalar, unwrap_indices, *VECTOR_PASSES, jam_rows)
 
     def generate(self, function: Function, header: Header) -> Sequence[Inst | Label]:
         check_pad_names(self.pad, function)

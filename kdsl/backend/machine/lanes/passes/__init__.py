@@ -13,6 +13,7 @@ from kdsl.backend.machine.lanes.passes.rounding import round_in_conversions
 from kdsl.backend.machine.lanes.passes.share import share_registers
 from kdsl.backend.machine.lanes.passes.sums import cut_sums, defer_sums
 from kdsl.backend.machine.lanes.passes.uniform import keep_in_lanes
+from kdsl.backend.machine.nests import ALONG_MEMORY, unflatten_loops
 from kdsl.backend.passes import Pass, legalise
 from kdsl.backend.passes.loops import normalise_loops
 from kdsl.backend.passes.narrow import narrow
@@ -22,27 +23,34 @@ from kdsl.backend.passes.rows import join_rows
 from kdsl.backend.passes.simplify import simplify, tidy
 from kdsl.backend.passes.vectorise import vectorise
 
-# A machine may put passes of its own between these two.
-SCALAR_PASSES: Sequence[Pass] = (
-    defer_sums,
-    order_reductions,
-    tidy,
-    normalise_loops,
-    simplify,
-    settle_lengths,
-    nest_quotients,
-    fuse_loops,
-    drop_unread_arrays,
-    mark_columns,
-    cut_sums,
-    promote_cells,
-    join_rows,
-    narrow,
-    simplify,
-    round_in_conversions,
-    gather_extremes,
-    untie_extremes,
-)
+
+def scalar_passes(*nests: Pass) -> Sequence[Pass]:
+    """With a machine's own choice of nest passes. It may add others before `VECTOR_PASSES`."""
+    return (
+        defer_sums,
+        order_reductions,
+        unflatten_loops,
+        tidy,
+        normalise_loops,
+        simplify,
+        settle_lengths,
+        nest_quotients,
+        fuse_loops,
+        drop_unread_arrays,
+        mark_columns,
+        cut_sums,
+        promote_cells,
+        *ALONG_MEMORY,
+        *nests,
+        join_rows,
+        narrow,
+        simplify,
+        round_in_conversions,
+        gather_extremes,
+        untie_extremes,
+    )
+
+
 VECTOR_PASSES: Sequence[Pass] = (
     share_registers,
     unroll_windows,
