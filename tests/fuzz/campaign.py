@@ -28,7 +28,7 @@ def model_in_turn(seed):
 
 
 def kernel_numbered(seed):
-    return seeded(seed, for_model=model_in_turn(seed) is not None)
+    return seeded(seed, for_model=model_in_turn(seed))
 
 
 def ways_in_turn(seed, text):
