@@ -4,6 +4,7 @@ import random
 
 from intrinsics import Simd, Tpc
 from language import Language
+from layers import seeded_layer
 from limits import Limits
 from nests import seeded_nest
 from operands import Array, Counter
@@ -127,8 +128,10 @@ class Generator(Limits, WholeArrays):
         self.weighted(shapes)()
 
 
-def seeded(seed, for_model=False):
-    """With `for_model`, it most likely keeps to the types and operations that models have."""
+def seeded(seed, for_model=None):
+    """Given a model's name, it most likely keeps to the types and operations that models have."""
+    if seed % 4 == 3 and for_model in ("ascend", "tpc", "pe"):
+        return seeded_layer(seed)
     if seed % 8 == 7 and not for_model:
         return seeded_nest(seed)
     if seed % 16 == 10 and not for_model:
