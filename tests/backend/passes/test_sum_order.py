@@ -142,6 +142,33 @@ def test_no_term_past_the_end_is_loaded():
     assert out[:19].tolist() == [19] * 19
 
 
+def test_narrow_rows_whose_length_each_trip_works_out(rng):
+    @kdsl.kernel
+    def tails(a, skipped, y):
+        for i in range(len(y)):
+            y[i] = a[i, skipped[0] :].sum()
+
+    a, y = rng.normal(size=(1000, 40)).astype("f4"), np.zeros(1000, "f4")
+    tails(a, np.array([3]), y)
+    assert_same(y, np.array([documented_sum(row[3:]) for row in a]))
+
+
+def test_a_sum_along_each_lanes_row_inside_another_sum(rng):
+    @kdsl.kernel(reorder=True, fuse=False)
+    def scores(a, w, v, y):
+        for i in range(len(y)):
+            running = np.float32(0)
+            for j in range(len(w)):
+                for k in range(20):
+                    running += a[i, k] * w[j, k] * v[j, k]
+            y[i] = running
+
+    (a, w, v), y = rng.normal(size=(3, 40, 20)).astype("f4"), np.zeros(40, "f4")
+    scores(a, w, v, y)
+    terms = np.array([[documented_sum(x) for x in row * w * v] for row in a])
+    assert_same(y, np.array([documented_sum(x) for x in terms]))
+
+
 @pytest.mark.parametrize("shape", [(2, 3), (70, 3), (20, 70, 3)])
 def test_negative_zeros_add_up_to_zero(shape):
     assert_same(kdsl.kernel(lambda a: a.sum())(np.full(shape, -0.0)), np.float64(0))

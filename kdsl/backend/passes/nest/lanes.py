@@ -143,6 +143,8 @@ def _tile_narrow_rows(loop: Op, inner: list[Op], survey: Survey) -> Change | Non
     (total, *others), estimates = inner, survey.estimates
     if others or not (total[ops.SUM] and is_narrow(total) and _may_take_lanes(loop, inner, survey)):
         return None
+    if total.args[0] in defined_in(loop):  # the guard could not test it
+        return None
     rows = row_loads(total, counter_of(loop), estimates.varying(loop), survey.affine)
     rest = [op for op in memory_ops(inside(loop)) if op not in rows]
     if not rows or estimates.traffic(rest, loop) > len(rest):

@@ -100,9 +100,13 @@ class Plan:
         return ""
 
     def row_walks(self) -> Iterator[tuple[Op, Rows]]:
+        # A sum's rows are copied to a tile, and a sum around that one must store nothing.
+        in_sums = {x for op in self.position if op[ops.SUM] for x in inside(op)}
         for loop in (op for op in self.position if op.kind is ops.for_):
-            fits = not loop[ops.SUM] or self.affine.facts[loop.args[0]].high <= LONGEST_TILE
-            if fits and (rows := row_loads(loop, self.counter, self.varying, self.affine)):
+            fits = loop not in in_sums and self.affine.facts[loop.args[0]].high <= LONGEST_TILE
+            if loop[ops.SUM] and not fits:
+                continue
+            if rows := row_loads(loop, self.counter, self.varying, self.affine):
                 yield loop, rows
 
     def end_of(self, op: Op) -> int:
