@@ -56,8 +56,10 @@ def choose_loops(code: Region, affine: Affine, context: Context) -> dict[Op, Pla
                             verdicts.refusals.setdefault(op.at, refusal)
                         elif isinstance(op.args[0], Const):  # or the long copy has the verdict
                             verdicts.notes[op.at] = "so short a sum is added in order"
-                if (first := next(iter(plans), op)).at != op.at:
-                    note = f"the loop inside it, at line {first.at.line}, is vectorised"
+                first = min(plans, key=lambda loop: plans[loop].is_brief_search, default=op)
+                if first.at != op.at:
+                    what = "a short search" if plans[first].is_brief_search else "vectorised"
+                    note = f"the loop inside it, at line {first.at.line}, is {what}"
                     verdicts.notes[op.at] = note
             chosen |= plans
         return chosen
@@ -124,6 +126,11 @@ class _Vectoriser(HotRewriter):
         modest = (op in self.leftovers and not op[ops.INDEPENDENT]) or op[ops.SHORT_SUM]
         layout = StripLayout(self.b, self.plans[op], self.map, modest)
         results = layout.emit()
+        if layout.lanes == 1 and self.plans[op].is_search:
+            loops = {x.at for x in (op, *hot(op.regions[0])) if x.kind in ops.LOOPS}
+            for at in loops - self.verdicts.lanes.keys():
+                self.verdicts.notes[at] = "so short a search inside another loop runs in order"
+            return results
         for loop in hot(op.regions[0]):
             if loop.kind in ops.LOOPS:
                 self.verdicts.vectorised(loop.at, layout.lanes)

@@ -600,6 +600,21 @@ def test_a_search_inside_a_loop_ends_before_or_after_its_first_trips():
     assert ends.tolist() == np.cumsum(lengths).tolist()
 
 
+def test_a_search_inside_a_loop_that_is_too_short_for_strips():
+    def hops(a):
+        i = count = 0
+        while i < len(a) - 16:
+            for k in range(16):
+                if a[i + k] == 0:
+                    break
+            i, count = i + k + 1, count + 1
+        return count
+
+    a, kernel = np.arange(500) ** 2 % 23, kdsl.kernel(hops)
+    assert kernel(a) == hops(a)
+    assert all(not x.vectorised and "search" in x.reason for x in kernel.compile(a).loops)
+
+
 def test_a_parity_test_stays_as_wide_as_its_data():
     def halved_or_tripled(a):
         for i in range(len(a)):

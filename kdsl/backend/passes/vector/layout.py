@@ -12,7 +12,7 @@ from kdsl.backend.passes.core.sums import PARTIALS
 from kdsl.backend.passes.core.verdicts import Refusal
 from kdsl.backend.passes.vector.carried import Recurrence
 from kdsl.backend.passes.vector.composed import Ramp
-from kdsl.backend.passes.vector.plan import Plan
+from kdsl.backend.passes.vector.plan import FIRST_TRIPS, Plan
 from kdsl.backend.passes.vector.recurrences import Selection
 from kdsl.backend.passes.vector.refill import Streams, divergent_core
 from kdsl.backend.passes.vector.strip import Strip
@@ -25,7 +25,6 @@ from kdsl.ir.types import I32
 
 _SHORT_TAIL = 8  # lanes
 _LONG_TAIL = 16  # short strips, which whole registers should spare
-_FIRST_TRIPS = 16
 _LONG_RAMP = 128  # trips; a shorter one passes powers of two too often, and each costs a strip
 
 
@@ -39,20 +38,20 @@ class StripLayout:
         self.scalar = Rewriter(b, known)
         self.trips, *self.initial = self.scalar.new(plan.loop.args)
         self.nested = any(scope.repeats for scope in getattr(b, "scopes", ()))
+        self.lanes = 1  # unless there are strips
         self.untracked: list[Recurrence] = []  # what the widest strips use instead, if anything
         self.hints = self.scalar.hints(plan.loop)
 
     def emit(self) -> Values:
         plan, machine = self.plan, self.plan.machine
         if machine.wide_vectors:
-            may_leave = plan.bails and plan.loop.regions[0].results[0] is not FALSE
-            if self.nested and may_leave and not plan.partials:
+            if self.nested and plan.is_search:
                 return self.search()
             return self.with_scalar_tail(const(self.trips.type, 0), self.initial)
         if machine.vectors is Vectors.DESCRIPTORS:
             if not isinstance(self.trips, Const) or self.trips.number < 2:
                 raise Refusal("a descriptor needs a length that the shapes fix, of two or more")
-            self.lanes: int = self.trips.number
+            self.lanes = self.trips.number
         elif machine.vectors is Vectors.LANES:
             self.lanes = machine.vector_bits // I32.bits
         else:
@@ -185,7 +184,9 @@ class StripLayout:
     def search(self) -> Values:
         """Inside another loop, a search often ends within a few trips, so those run in order."""
         zero = const(self.trips.type, 0)
-        stopped, done, *values = self.in_order(const(zero.type, _FIRST_TRIPS), zero, self.initial)
+        stopped, done, *values = self.in_order(const(zero.type, FIRST_TRIPS), zero, self.initial)
+        if self.plan.is_brief_search:
+            return values
         rest = partial(self.with_scalar_tail, done, values)
         ended = self.b(ops.not_, self.unfinished(stopped, done))
         return self.b.branch(ended, lambda: values, rest, cold=True)

@@ -35,6 +35,7 @@ from kdsl.ir.opkind import Effect
 from kdsl.ir.types import INT
 
 Apart = tuple[tuple[Value, Value], ...]  # pairs of buffers that share no memory
+FIRST_TRIPS = 16  # of a search inside another loop, which run in order
 _WORTH_COMPOSING = 40  # scalar instructions, in the trips that fill a register
 _BRIEF = 1 << 16  # trips
 _LONGEST_BODY = 2500  # ops; a longer one takes more time to compile twice than vectors would save
@@ -98,6 +99,16 @@ class Plan:
             if str(a) != str(b) and (is_data or a.stride != b.stride):
                 return f"{a} and {b} are in one array, so trips that may meet run one at a time"
         return ""
+
+    @property
+    def is_search(self) -> bool:
+        may_leave = self.bails and self.loop.regions[0].results[0] is not FALSE
+        return self.machine.wide_vectors and may_leave and not self.partials
+
+    @property
+    def is_brief_search(self) -> bool:
+        """Inside another loop, it has no trips left for strips."""
+        return self.is_search and self.affine.facts[self.loop.args[0]].high <= FIRST_TRIPS
 
     def row_walks(self) -> Iterator[tuple[Op, Rows]]:
         # A sum's rows are copied to a tile, and a sum around that one must store nothing.
