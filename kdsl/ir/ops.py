@@ -467,7 +467,8 @@ COLD = flag("cold")  # a rare path, not worth optimising; for an `if`, that is i
 EXPRESSION = flag("expression")  # it was written as an expression
 GUARD = flag("guard")  # it bounds the `SAFE` loads inside it, so it stays even if always taken
 WIDE = flag("wide")  # the else region serves only integers beyond 2**53
-if_ = _control("if", COLD, EXPRESSION, GUARD, WIDE)
+RESUMES = flag("resumes")  # the else region goes on with a search; no guard has failed
+if_ = _control("if", COLD, EXPRESSION, GUARD, WIDE, RESUMES)
 
 REORDER = flag("reorder")  # its float reductions take the documented order
 SHORT_SUM = flag("short_sum")  # they are short enough to stay in the source's order
@@ -482,6 +483,8 @@ PARALLEL = flag("parallel")  # its trips may run on threads; it carries nothing
 REMAINDER = flag("remainder")  # it runs the few trips that an unrolled copy of it left
 BAILS = flag("bails")  # a `bail` inside may leave it
 LOCKSTEP = Attribute("lockstep", int, 0)  # so many of its trips may run at a time, in lanes
+# For the reports: a trip does so many of the source's side by side, and so many in turn.
+STRIP, UNROLLED = Attribute("strip", int, 0), Attribute("unrolled", int, 1)
 # If it runs at all, these pairs of parameters share no memory.
 APART: Attribute[tuple[tuple[Value, Value], ...]] = Attribute("apart", tuple, ())
 for_ = _control(
@@ -498,6 +501,8 @@ for_ = _control(
     REMAINDER,
     BAILS,
     LOCKSTEP,
+    STRIP,
+    UNROLLED,
     APART,
 )
 

@@ -14,8 +14,9 @@ import numpy as np
 
 from kdsl.backend.passes.core.emit import Emitter, Values
 from kdsl.backend.passes.core.rewrite import Rewriter, inside
+from kdsl.backend.passes.vector.plan import FIRST_TRIPS
 from kdsl.backend.target import Loop, Target
-from kdsl.backend.targets.cpu.copies import LoopCopy, loop_copies
+from kdsl.backend.targets.cpu.copies import LoopCopy, begins_a_search, loop_copies
 from kdsl.backend.targets.reference import Reference
 from kdsl.ir import ops
 from kdsl.ir.errors import CompileError, Fault, Position
@@ -241,7 +242,7 @@ class _NativeRun:
         return replace(run, reason=self.why_scalar(run, own)) if scalar > vector else run
 
     def work(self, copies: Iterable[LoopCopy]) -> int:
-        return sum(self.counts[x.loop].trips * x.lanes for x in copies)
+        return sum(self.counts[x.loop].trips * x.lanes * x.loop[ops.UNROLLED] for x in copies)
 
     def why_scalar(self, verdict: Loop, copies: list[LoopCopy]) -> str:
         ran = max((x for x in copies if x.lanes == 1), key=lambda x: self.counts[x.loop].trips)
@@ -260,6 +261,8 @@ class _NativeRun:
         if ran.failed and not (meeting and any(map(_tests_overlap, ran.failed))):
             why = "the guard before it could not show that every index is in range"
             return f"it ran as scalar code, checking each index, because {why}"
+        if begins_a_search(ran):
+            return f"it ran mostly as scalar code, as a search's first {FIRST_TRIPS} trips do"
         if any(x.loop[ops.BAILS] and self.counts[x.loop].trips for x in vectors):
             return "most strips met an early exit or an unusual value, and ran again as scalar code"
         if not ran.failed and count.trips < narrowest * count.entries:

@@ -129,6 +129,41 @@ def test_a_native_run_says_why_a_vectorised_loop_ran_as_scalar_code():
     assert short.vector_trips == 0 and "too short" in short.reason
 
 
+def test_a_search_inside_a_loop_blames_no_guard():
+    @kdsl.kernel
+    def first_large(a, places):
+        for i in range(len(a)):
+            for k in range(a.shape[1]):
+                if a[i, k] > 9:
+                    places[i] = k
+                    break
+
+    a, places = np.zeros((50, 400), f32), np.zeros(50, int)
+    assert "lanes, if a guard fails" not in first_large.compile(a, places).listing
+    a[:, 13] = 10
+    search = first_large.run(a, places).loops[1]
+    assert search.vector_trips == 0 and "first 16 trips" in search.reason
+
+
+def test_a_strip_counts_all_its_trips_whatever_the_width_of_its_ops():
+    @kdsl.kernel(reorder=True)
+    def gap(a, b):
+        total = 0.0
+        for i in range(len(a)):
+            total += (a[i] - b[i]) * (a[i] + b[i])
+        return total
+
+    @kdsl.kernel
+    def fade(a, y):
+        for i in range(len(y)):
+            for k in range(a.shape[1]):
+                y[i] = y[i] * f32(0.5) + a[i, k]
+
+    assert gap.run(*np.ones((2, 65))).loops[0].vector_trips == 64
+    rows, columns = fade.run(np.ones((17, 400), f32), np.ones(17, f32)).loops
+    assert (rows.vector_trips, columns.vector_trips) == (16, 16 * 400)
+
+
 def test_trips_are_counted_through_nests_breaks_and_whiles():
     @kdsl.kernel
     def steps(a, limit):

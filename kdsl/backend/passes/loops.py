@@ -224,7 +224,8 @@ class _Unroller(HotRewriter):
         def group(number: Value, *carried: Value) -> Values:
             return FALSE, *self.unroll(op, _COPIES, b(ops.mul, number, _COPIES), carried)
 
-        values = b.loop(b(ops.floordiv, trips, _COPIES), initial, group, **self.hints(op))
+        groups = b(ops.floordiv, trips, _COPIES)
+        values = b.loop(groups, initial, group, **self.hints(op), unrolled=_COPIES)
         left = b(ops.mod, trips, _COPIES)
         return self.trips_of(op, left, values, b(ops.sub, trips, left), remainder=True)
 

@@ -106,6 +106,7 @@ class StripLayout:
             return FALSE, b(ops.add, number, 1), *strip(number, values)
 
         attrs: Attrs = {"bails": True} if plan.bails else {}
+        attrs |= {"strip": lanes} if plan.machine.wide_vectors else {}
         start = [const(count.type, 0), *(x for state in states for x in state), *totals]
         done, *values = b.loop(count, start, trip, **self.hints, **attrs)
         if tail is not None:
@@ -189,7 +190,7 @@ class StripLayout:
             return values
         rest = partial(self.with_scalar_tail, done, values)
         ended = self.b(ops.not_, self.unfinished(stopped, done))
-        return self.b.branch(ended, lambda: values, rest, cold=True)
+        return self.b.branch(ended, lambda: values, rest, cold=True, resumes=True)
 
     def unfinished(self, stopped: Value, done: Value, *_: Value) -> Value:
         return self.b(ops.and_, self.b(ops.not_, stopped), self.b(ops.lt, done, self.trips))

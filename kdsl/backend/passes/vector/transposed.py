@@ -103,7 +103,9 @@ class RowWalk:
             k = b(ops.add, self.done, number)
             return self.trip(k, values, (self.gathered(op, k) for op in self.lines))
 
-        return b.loop(self.left, b.loop(self.pieces, self.initial(), piece, ()), single, ())
+        lanes = self.strip.lanes
+        values = b.loop(self.pieces, self.initial(), piece, (), strip=lanes, unrolled=self.length)
+        return b.loop(self.left, values, single, ())
 
     def through_tiles(self) -> Values:
         """A sum takes its terms in an order of its own, so its rows are transposed beforehand."""

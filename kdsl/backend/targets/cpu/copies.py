@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kdsl.backend.passes.core.rewrite import hot_regions, inside
 from kdsl.ir import ops
-from kdsl.ir.nodes import Function, Op, Region, Value
+from kdsl.ir.nodes import FALSE, Function, Op, Region, Value
 
 
 class LoopCopy(NamedTuple):
@@ -39,12 +39,12 @@ def _repeats(op: Op) -> bool:
 def _loops(region: Region, around: tuple[Op, ...], failed: tuple[Value, ...]) -> Iterator[LoopCopy]:
     for op in region.ops:
         if _repeats(op):
-            yield LoopCopy(op, around, failed, _lanes(op))
+            yield LoopCopy(op, around, failed, op[ops.STRIP] or _lanes(op))
         for inner in op.regions:
             if _repeats(op):
                 yield from _loops(inner, (*around, op), failed)
             else:
-                is_fallback = inner not in hot_regions(op)
+                is_fallback = inner not in hot_regions(op) and not op[ops.RESUMES]
                 yield from _loops(inner, around, (*failed, op.args[0]) if is_fallback else failed)
 
 
@@ -54,6 +54,13 @@ def _lanes(loop: Op) -> int:
     return widths.most_common()[0][0] if widths else 1
 
 
+def begins_a_search(copy: LoopCopy) -> bool:
+    """Whether it runs the first trips in order. Those after a strip are in a loop of attempts."""
+    loop = copy.loop
+    may_leave = loop[ops.REMAINDER] and loop.regions[0].results[0] is not FALSE
+    return may_leave and all(outer.at != loop.at for outer in copy.around)
+
+
 def _purpose(copy: LoopCopy) -> str:
     if any(_repeats(op) for op in inside(copy.loop)):
         how = "around other loops"
@@ -61,5 +68,7 @@ def _purpose(copy: LoopCopy) -> str:
         how = f"{copy.lanes} lanes" if copy.lanes > 1 else "scalar"
     if copy.failed:
         return f"{how}, if a guard fails"
+    if begins_a_search(copy):
+        return f"{how}, for the first trips"
     is_leftover = any(loop[ops.REMAINDER] for loop in (*copy.around, copy.loop))
     return f"{how}, for the trips that are left" if is_leftover else how
