@@ -157,14 +157,6 @@ class _LateOrderer(SumWriter):
         super().__init__(builder, context, sums)
         self.by_leaves, self.threaded = by_leaves, False
         self.all_short: bool | None = None  # what a test around this nest has found
-        self.terms = {op for loop in loops for op in inside(loop)}
-
-    def visit(self, op: Op) -> Values:
-        if not (self.by_leaves and op[ops.SAFE] and op in self.terms):
-            return super().visit(op)
-        # It is safe only for a term that exists, so it must not leave the test of that.
-        attrs = {name: x for name, x in op.attrs.items() if name != ops.SAFE.name}
-        return self.b.make(op.kind, tuple(self.new(op.args)), attrs)
 
     def visit_for(self, op: Op) -> Values:
         if op not in self.sums:

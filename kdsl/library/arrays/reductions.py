@@ -54,7 +54,8 @@ def _lies_by_columns(a: Array) -> bool:
 def _sum(a: Any, t: type, is_part: bool = False) -> Number:
     if a.ndim == 2 and _lies_by_columns(a):  # the same order, with the rows' totals side by side
         return _sum(np.sum(t(a), 1, t), t)
-    total = -t(0) if is_part else t(0)  # adding -0 costs nothing, and the whole starts from +0
+    # Adding -0 costs nothing, and the whole starts from +0.
+    total = -t(0) if is_part and type_of(t).is_inexact else t(0)
     for x in in_any_order(a):
         total += t(x) if a.ndim == 1 else _sum(x, t, is_part=True)
     return total

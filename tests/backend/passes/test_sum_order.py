@@ -2,13 +2,10 @@
 
 import numpy as np
 import pytest
+from fuzz.fences import fenced
 from oracle import assert_same
 
 import kdsl
-from kdsl.backend.passes import optimise
-from kdsl.backend.target import Options
-from kdsl.backend.targets.reference import Interpreted
-from kdsl.runtime.specialise import KernelSource, Settings
 
 
 def pairwise(totals):
@@ -124,22 +121,16 @@ def test_a_very_large_array_of_narrow_rows(rng, dtype):
         assert_same(np.append(*both(a)), np.append(rows, documented_sum(rows)))
 
 
-def test_no_term_past_the_end_is_loaded():
-    def row_totals(a, out):
-        for i in range(len(out)):
-            running = out[i]  # so the last rows run in scalar code, not in a strip that steps back
-            for k in range(a.shape[1]):
-                running += a[i, k]
-            out[i] = running
+def test_a_row_that_is_left_for_scalar_code_is_not_read_past_its_end(rng):
+    @kdsl.kernel(fuse=False)
+    def add_squares(a, y):
+        for i in range(len(a)):
+            y[i] += (a[i] * a[i]).sum()
 
-    a, out = np.ones((1731, 19)), np.zeros(1731)
-    source = KernelSource(row_totals, False, Settings(reorder=True))
-    call = source.call((a, out), {})
-    call.fix_short_rows()
-    traced, cpu = source.trace(call.signature, None).function, kdsl.target("cpu")
-    code, _ = optimise(traced, cpu.capabilities, cpu.passes(), Options())
-    Interpreted(kdsl.target("reference"), code).execute([a[:19].copy(), out[:19]])
-    assert out[:19].tolist() == [19] * 19
+    a, y = fenced(2001 * 17 * 4, "above")[0].view("f4").reshape(2001, 17), np.zeros(2001, "f4")
+    a[:] = rng.normal(size=a.shape)
+    add_squares(a, y)
+    assert_same(y, np.array([documented_sum(row * row) for row in a]))
 
 
 def test_narrow_rows_whose_length_each_trip_works_out(rng):
@@ -172,6 +163,10 @@ def test_a_sum_along_each_lanes_row_inside_another_sum(rng):
 @pytest.mark.parametrize("shape", [(2, 3), (70, 3), (20, 70, 3)])
 def test_negative_zeros_add_up_to_zero(shape):
     assert_same(kdsl.kernel(lambda a: a.sum())(np.full(shape, -0.0)), np.float64(0))
+
+
+def test_a_sum_of_bools_as_a_bool():
+    assert_same(kdsl.kernel(lambda a: a.sum(dtype=np.bool_))(np.eye(3) > 0), np.True_)
 
 
 @pytest.mark.parametrize("last", [0, 9, 16, 1023, 1024, 3000, 4999])

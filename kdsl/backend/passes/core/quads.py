@@ -7,7 +7,7 @@ written out in registers, so that only sixteen totals of a block pass through me
 from functools import partial
 
 from kdsl.backend.passes.core.emit import Values
-from kdsl.backend.passes.core.rewrite import most_trips
+from kdsl.backend.passes.core.rewrite import Rewriter, most_trips
 from kdsl.backend.passes.core.sums import BLOCK, IN_ORDER, PARTIALS, SumWriter
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Op, Value, const
@@ -16,8 +16,16 @@ from kdsl.ir.types import INT
 QUADS = PARTIALS // 4
 
 
+class _InPlace(Rewriter):
+    """A load that is safe on every trip is not so past the last, and must stay in its branch."""
+
+    def visit(self, op: Op) -> Values:
+        attrs = {name: x for name, x in op.attrs.items() if name != ops.SAFE.name}
+        return self.b.make(op.kind, tuple(self.new(op.args)), attrs)
+
+
 class Quads:
-    """Of a loop that is marked `SUM`, has over 16 trips, and may run them in any order."""
+    """Of a loop that is marked `SUM`, has over 16 straight trips, and may run them in any order."""
 
     def __init__(self, writer: SumWriter, loop: Op) -> None:
         self.writer, self.b, self.loop = writer, writer.b, loop
@@ -53,7 +61,7 @@ class Quads:
         if apart < PARTIALS:
             own = self.subtree(first, 2 * apart, end)
         else:
-            own = self.writer.term(self.loop, first, self.zeros, FALSE)[1:]
+            own = self.term(first, self.zeros)[1:]
             if self.one_term_each:
                 return own
 
@@ -69,12 +77,14 @@ class Quads:
         b = self.b
 
         def trip(k: Value, *values: Value) -> Values:
-            number = b(ops.add, first, b(ops.mul, k, PARTIALS))
-            return self.writer.term(self.loop, number, values, FALSE)
+            return self.term(b(ops.add, first, b(ops.mul, k, PARTIALS)), values)
 
         # The limit is never passed, but shows that the loop is too brief to poll.
         count = b(ops.min_, b.ceil_div(b(ops.sub, end, first), PARTIALS), IN_ORDER)
         return b.loop(count, totals, trip, writes=())
+
+    def term(self, number: Value, totals: Values) -> Values:
+        return _InPlace(self.b, self.writer.map).inline(self.loop.regions[0], (number, *totals))
 
     def plus(self, xs: Values, ys: Values) -> Values:
         return list(map(partial(self.b, ops.add), xs, ys))
