@@ -4,7 +4,7 @@ Those passes suit a processor with caches, gathers and 64-bit integers, so each 
 loops where a model gains too. A change is made only if its guard is known to hold.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import wraps
@@ -13,7 +13,7 @@ from kdsl.backend.passes import Pass
 from kdsl.backend.passes.analysis.distances import Distances
 from kdsl.backend.passes.analysis.estimates import memory_ops
 from kdsl.backend.passes.core.context import Context
-from kdsl.backend.passes.core.rewrite import inside
+from kdsl.backend.passes.core.rewrite import carried, inside
 from kdsl.backend.passes.core.verdicts import Refusal
 from kdsl.backend.passes.nest import (
     distribute,
@@ -28,8 +28,8 @@ from kdsl.backend.passes.nest import (
 from kdsl.backend.passes.nest.transform import Survey, runs_every_trip, vectorises
 from kdsl.backend.passes.simplify import simplify
 from kdsl.ir import ops
-from kdsl.ir.nodes import Const, Function, Op
-from kdsl.ir.types import I64
+from kdsl.ir.nodes import Const, Function, Op, Value
+from kdsl.ir.types import I64, INT
 
 Suits = Callable[[Op, Survey], bool]
 
@@ -93,13 +93,22 @@ def _stays_scalar(loop: Op, survey: Survey) -> bool:
     return _is_counted(loop, survey) and not vectorises(loop, survey)
 
 
+def _lagging(loop: Op, survey: Survey) -> Iterator[Value]:
+    """Carried integers such as `previous = i`, which `split_edges` works out in another way."""
+    made = {x for op in inside(loop) for x in op.results}
+    for _, param, x, _ in carried(loop):
+        if x.type is INT and not survey.affine.mentions(survey.affine[x], made | {param}):
+            yield x
+
+
 def _gathers(loop: Op, survey: Survey) -> bool:
     """Whether an access steps unevenly, and the edges can be found without overflow."""
     strides = (survey.estimates.stride(x, loop) for x in memory_ops(inside(loop)))
     if not _is_counted(loop, survey) or None not in strides:
         return False
     compared = (x for op in inside(loop) if op.kind in _EDGY for x in op.args[:2])
-    ranges = (survey.affine.range(survey.affine[x]) for x in compared if x.type.strong is I64)
+    remade = (x for x in (*compared, *_lagging(loop, survey)) if x.type.strong is I64)
+    ranges = (survey.affine.range(survey.affine[x]) for x in remade)
     return all(max(-low, high) < _FAR_FROM_OVERFLOW for low, high, _ in ranges)
 
 

@@ -148,3 +148,14 @@ def test_the_terms_of_an_ordered_sum_take_the_lanes():
         return s
 
     assert agrees(total, "ascend", [np.zeros(200, f32)]).cycles < 1500
+
+
+@pytest.mark.parametrize("model", ["tpc", "pe"])
+def test_a_large_number_from_the_trip_before_does_not_overflow(model):
+    def ramp(a, b):
+        level = 0
+        for i in range(len(a)):
+            b[i] = a[max(i - 1, 0)] + f32(level)
+            level = (i - 50) * 40_000_000
+
+    agrees(ramp, model, whole_numbers(100, 100))
