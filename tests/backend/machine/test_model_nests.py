@@ -159,3 +159,13 @@ def test_a_large_number_from_the_trip_before_does_not_overflow(model):
             level = (i - 50) * 40_000_000
 
     agrees(ramp, model, whole_numbers(100, 100))
+
+
+def test_columns_give_up_the_lanes_if_they_cannot_stream():
+    def with_heads(a, b, wide):
+        for j in range(a.shape[1]):
+            wide[j, 0] = f32(1)
+            for i in range(1, len(a)):
+                b[i, j] = a[i, j] + b[i - 1, j]
+
+    agrees(with_heads, "ascend", whole_numbers((6, 40), (6, 40), (40, 2000)))

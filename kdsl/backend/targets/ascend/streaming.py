@@ -14,6 +14,7 @@ from itertools import combinations
 from numpy.lib.array_utils import byte_bounds
 
 from kdsl.backend.machine.lanes.meanings import Lanes, helper
+from kdsl.backend.machine.lanes.passes.columns import LoopMarker
 from kdsl.backend.machine.lanes.passes.fuse import drop_unread_arrays
 from kdsl.backend.machine.lanes.passes.sections import Footprints, Section, merged, names_its_arrays
 from kdsl.backend.passes.analysis.affine import affine_of
@@ -77,7 +78,11 @@ def stream_through_buffer(function: Function, context: Context) -> Function:
         if any(op[ops.ACROSS] for op in function.body.walk()):
             with suppress(_Untileable):
                 return _streamed(renamed, context)
-            renamed = walk_along_rows(renamed, context)
+            with suppress(_Untileable):
+                return _streamed(walk_along_rows(renamed, context), context)
+            # A loop that does not take the lanes can make its copies trip by trip.
+            across = {op for op in renamed.body.walk() if op[ops.ACROSS]}
+            renamed = LoopMarker(across, {"across": None}).function(renamed)
         return _streamed(renamed, context)
     except _Untileable as error:
         if needed <= BUFFER_BYTES:
