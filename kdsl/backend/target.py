@@ -100,6 +100,7 @@ class Options:
     require_vector: bool = False
     # Called with each pass's name and result.
     observer: Callable[[str, Function], None] | None = field(default=None, compare=False)
+    as_written: bool = False  # a model's second try, in which no nest pass runs
 
 
 @dataclass(frozen=True)
