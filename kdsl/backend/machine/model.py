@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +20,7 @@ from kdsl.backend.machine.listing import Listing
 from kdsl.backend.machine.locals import narrow_locals
 from kdsl.backend.machine.memory import Image, PlacedArray, Storage, place, require_room
 from kdsl.backend.machine.native import Abandoned, NativeListing
+from kdsl.backend.machine.nests import Watch
 from kdsl.backend.machine.operands import Label
 from kdsl.backend.machine.syntax import Dialect
 from kdsl.backend.machine.translation import Translator, Untranslatable
@@ -98,9 +101,22 @@ class Model(WithIndexSpace):
         return [(i.name, str(i.timing), i.timing.source, i.doc.partition("\n")[0]) for i in timed]
 
     def compile(self, function: Function, options: Options, leaves: Sequence[Any]) -> Compiled:
+        watch = Watch(options)
+        try:
+            return self._compile(function, watch.options, leaves)
+        except (CompileError, MachineError):
+            # A changed nest may need more room, or no longer stream or take the lanes.
+            if watch.changed:
+                with suppress(CompileError, MachineError):
+                    return self._compile(function, replace(options, as_written=True), leaves)
+            raise
+
+    def _compile(self, function: Function, options: Options, leaves: Sequence[Any]) -> Compiled:
         header, stand_ins = self._bind(function, leaves)
         interface = function.interface
         function = narrow_locals(self.settle_index_space(function), self.capabilities, stand_ins)
+        plain = replace(options, observer=None, as_written=True)
+        as_written = partial(self.optimise, function, plain, stand_ins)
         function, loops = self.optimise(function, options, stand_ins)
         for symbol, param in zip(header.symbols, function.body.params, strict=True):
             if not param.type.is_buffer:
@@ -119,7 +135,7 @@ class Model(WithIndexSpace):
         require_room(header.arrays.values(), self.storage, self.name)
 
         program = self.assemble(listing.write(generated, self, self.dialect, self.storage))
-        program.function, program.loops = function, loops
+        program.function, program.loops, program.as_written = function, loops, as_written
         program.parsed.origins = {
             read.row: written.at
             for read, written in zip(program.parsed.code, generated.code, strict=True)
@@ -177,6 +193,8 @@ def _stored_to(function: Function, symbols: Sequence[str]) -> list[str]:
 class ModelProgram(Compiled):
     target: Model
     stored: Sequence[str] = ()  # the arguments that a compiled kernel may store to
+    # Makes a compiled kernel's `function` and `loops` again, without the nest passes.
+    as_written: Callable[[], tuple[Function, list[Loop]]]
 
     def __init__(self, target: Model, parsed: Listing) -> None:
         self.target, self.parsed, self.interface = target, parsed, parsed.header.interface

@@ -1,7 +1,8 @@
 """The loop-nest optimiser on a model: the loops that each of its passes is worth trying on.
 
 Those passes suit a processor with caches, gathers and 64-bit integers, so each is offered only the
-loops where a model gains too. A change is made only if its guard is known to hold.
+loops where a model gains too. A change is made only if its guard is known to hold, and is given up
+if the model then refuses the kernel.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,6 +28,7 @@ from kdsl.backend.passes.nest import (
 )
 from kdsl.backend.passes.nest.transform import Survey, runs_every_trip, vectorises
 from kdsl.backend.passes.simplify import simplify
+from kdsl.backend.target import Options
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Value
 from kdsl.ir.types import I64, INT
@@ -36,13 +38,32 @@ Suits = Callable[[Op, Survey], bool]
 _FAR_FROM_OVERFLOW = 1 << 28
 _FEW, _LONG_ENOUGH = 8, 32  # trips
 _EDGY = (ops.min_, ops.max_, ops.mod, ops.index, *ops.COMPARISONS)
+_NAMES: set[str] = set()  # of the passes below
+
+
+class Watch:
+    """Compile with its `options`, and it tells whether a nest pass has changed anything."""
+
+    def __init__(self, options: Options) -> None:
+        self.options, self.observer = replace(options, observer=self.see), options.observer
+        self.last: Function | None = None
+        self.changed = False
+
+    def see(self, name: str, function: Function) -> None:
+        self.changed |= name in _NAMES and function is not self.last
+        self.last = function
+        if self.observer:
+            self.observer(name, function)
 
 
 def _only(run: Pass, suits: Suits) -> Pass:
     """The pass, on the loops of plain code that it suits."""
+    _NAMES.add(run.__name__)
 
     @wraps(run)
     def limited(function: Function, context: Context) -> Function:
+        if context.options.as_written:
+            return function
         survey, loops = Survey(function, context), set[Op]()
         for op in function.body.walk():
             with suppress(Refusal):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kdsl
-from kdsl import f32
+from kdsl import f32, i32
 
 MODELS = ["ascend", "tpc", "pe"]
 
@@ -169,3 +169,24 @@ def test_columns_give_up_the_lanes_if_they_cannot_stream():
                 b[i, j] = a[i, j] + b[i - 1, j]
 
     agrees(with_heads, "ascend", whole_numbers((6, 40), (6, 40), (40, 2000)))
+
+
+def test_a_nest_stays_as_written_if_the_other_order_cannot_stream():
+    def corner(a, b, wide):
+        for i in range(30):
+            for j in range(30):
+                b[j, i] = a[j, i] + wide[i, j]
+
+    agrees(corner, "ascend", whole_numbers((30, 30), (30, 30), (30, 2200)))
+
+
+def test_a_loop_stays_whole_if_there_is_no_room_between_its_parts():
+    def hashed(table, places, out):
+        s = i32(1)
+        for i in range(len(places)):
+            s = s * i32(3) + table[min(int(places[i]), len(table) - 1)] // i32(7) // i32(3)
+            out[i] = s // i32(5) % i32(11)
+
+    table, places = np.arange(63_400, dtype=i32) % 50, np.arange(40, dtype=np.uint16) * 1500
+    with np.errstate(over="ignore"):
+        agrees(hashed, "ascend", [table, places, np.zeros(40, i32)])

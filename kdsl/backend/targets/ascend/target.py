@@ -21,7 +21,7 @@ from kdsl.backend.machine.model import Model, ModelProgram
 from kdsl.backend.machine.nests import forward_down_columns, order_statements
 from kdsl.backend.machine.operands import Address, Label, Register
 from kdsl.backend.passes import Pass
-from kdsl.backend.target import Alternative, Capabilities, Execution
+from kdsl.backend.target import Alternative, Capabilities, Execution, Loop
 from kdsl.backend.targets.ascend.execute import AscendExecutor
 from kdsl.backend.targets.ascend.forms import EXACT_DIVISION, FAST
 from kdsl.backend.targets.ascend.intrinsics.memory import BLOCK
@@ -44,7 +44,7 @@ from kdsl.backend.targets.ascend.select import AscendSelector
 from kdsl.backend.targets.ascend.streaming import stream_through_buffer
 from kdsl.backend.targets.ascend.translate import AscendTranslator
 from kdsl.ir import maths, ops
-from kdsl.ir.errors import MachineError, Position
+from kdsl.ir.errors import CompileError, MachineError, Position
 from kdsl.ir.lazy import load
 from kdsl.ir.nodes import Function, Op
 from kdsl.ir.types import BOOL, F16, U8
@@ -92,10 +92,19 @@ class AscendProgram(ModelProgram):
             raise TypeError(f"the ascend target's export takes no {', '.join(options)}")
         if not self.function:
             raise MachineError("an assembled listing cannot be exported; export its kernel")
-        text = load("kdsl.backend.targets.ascend.export.module").module_text(
-            self.function, self.parsed.header, self.target.fast_math, self.loops
-        )
+        try:
+            text = self._tilelang(self.function, self.loops)
+        except CompileError as error:  # TileLang may lack only what a changed nest needs
+            try:
+                text = self._tilelang(*self.as_written())
+            except (CompileError, MachineError):
+                raise error from None
         Path(path).write_text(text, "utf-8")
+
+    def _tilelang(self, function: Function, loops: Sequence[Loop]) -> str:
+        module = load("kdsl.backend.targets.ascend.export.module")
+        text: str = module.module_text(function, self.parsed.header, self.target.fast_math, loops)
+        return text
 
 
 @dataclass(frozen=True)

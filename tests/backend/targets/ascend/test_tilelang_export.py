@@ -149,3 +149,14 @@ def test_tilelang_lowers_the_export(name, rows, columns, tmp_path):
     LAYERS[name].compile(*arguments(name, rows, columns), target=FAST).export(tmp_path / "layer.py")
     function = runpy.run_path(str(tmp_path / "layer.py"))[name]
     assert tilelang.lower(function, target="ascend").kernel_source
+
+
+def test_a_flat_loop_is_exported_as_written_if_its_nest_cannot_be(tmp_path):
+    @kdsl.kernel
+    def plus_first(a, b):
+        for i, j in np.ndindex(a.shape):
+            b[i, j] = a[i, j] + a[i, 0]
+
+    a, b = np.arange(100, dtype=np.uint8).reshape(20, 5), np.zeros((20, 5), np.uint8)
+    run_back(plus_first, (a, b), "ascend", tmp_path / "flat.py", on="ascend")
+    assert b.tolist() == (a + a[:, :1]).tolist()
