@@ -1,6 +1,7 @@
 """Kernels shaped like a network's layers, whose constant shapes tempt the lane machines' passes."""
 
 import random
+from functools import partial
 
 from cases import bits
 from nests import Nests
@@ -206,6 +207,52 @@ class Layers:
         self.emit(3, f"{'if k != r: ' * self.chance(20)}{update}")
         self.emit(2, "y[r, c] = a")
 
+    def flattened(self):
+        """One loop over every place, which is a nest in disguise."""
+        self.n = self.pick((1, 3, 5, 8, 33, 65))
+        heads = "r, c in np.ndindex(q.shape)", "c, r in np.ndindex(q.T.shape)"
+        self.emit(0, "a, k = v[0], 0", f"for {self.pick(heads)}:")
+        forms = (
+            *[f"y[r, c] = {self.term()}"] * 3,
+            f"y[r, c] = {self.combine('y[r - 1, c]', self.term())}",
+            f"z[c] = {self.combine('z[c]', self.term())}",
+            f"a = {self.combine('a', self.term())}",
+            f"if {self.test()}: {self.pick(('break', 'continue', 'k = r * 100 + c'))}",
+            "q[r, c] = k = k + 1",
+            "s[r] = x[r, at[r]]",
+        )
+        self.emit(1, *(self.pick(forms) for _ in range(1 + self.below(3))))
+        self.emit(0, "z[0], q[0, 0] = a, k")
+
+    def crosswise(self):
+        """A walk down columns that are not independent, or not neighbours, and so is turned."""
+        self.m, self.n = self.pick((7, 9, 12, 17)), self.pick((12, 24, 31, 40))
+        if self.chance(15):
+            self.outgrow_buffer()
+        beside = f"z[c] = {self.combine('v[c]', self.pick(('z[c]', 'z[c - 1]', 'x[0, c]')))}"
+        before, after = (self.pick((beside, beside, "y[0, c] = v[c]")) for _ in "ab")
+        near = ("y[r - 1, c - 1]",) * 4 + ("y[r - 1, c + 1]", "y[r, c - 1]", "y[r - 2, c - 1]")
+        others = *near, f"w[r, {self.n - 1} - c]", f"w[r - 1, {self.n - 1} - c]"
+        terms = self.pick(others), *[self.pick(("v[c]", "s[r]", "z[c]"))] * self.chance(30)
+        self.emit(0, self.over("c", self.n - 1, 1))
+        self.emit(1, *[before] * self.chance(40), self.over("r", self.m, 2))
+        self.emit(2, f"y[r, c] = {self.combine('x[r, c]', *terms)}")
+        self.emit(1, *[after] * self.chance(20))
+
+    def resampled(self):
+        """Indices that step unevenly: by a small divisor, or at a row's ends."""
+        self.m, self.n = self.pick((1, 2, 3)), self.pick((24, 33, 65, 70, 131))
+        by, last = self.pick((2, 3, 3, 4)), self.n - 1
+        phases = f"c // {by}", f"(c + 1) // {by}", f"c // {by} + c % {by}"
+        edges = "max(c - 2, 0)", f"min(c + 1, {last})", f"(c + 1) % {self.n}", "c - 1", "c + 1"
+        places = self.pick(phases), *[self.pick(phases + edges)] * self.chance(40)
+        terms = (self.pick(("x[r, {}]", "x[r, {}]", "v[{}]", "y[r, {}]")).format(x) for x in places)
+        self.emit(0, self.over("r", self.m), "    a = s[r]")
+        self.emit(1, self.over("c", self.n, self.below(2)))
+        target = self.pick(("y[r, c] =",) * 3 + ("y[r, c] +=", "a +="))
+        self.emit(2, f"{target} {self.combine(*terms)}")
+        self.emit(1, "s[r] = a")
+
     def arguments(self):
         m, n = self.m, self.pitch or self.n
         style = repr(self.pick(("small", "small", "random", "edges")))
@@ -227,10 +274,11 @@ class Layers:
         arrays["q"] = f"{block(self.integer, m * self.n)}.reshape({m}, {self.n})"
         return arrays
 
-    def text(self):
+    def text(self, shape=None):
         shapes = [self.columns, self.columns, self.along_an_axis, self.rows, self.rows]
         shapes += [self.extremes, self.quantised, self.block_scales, self.groups, self.ragged]
-        self.pick([*shapes, self.pooled])()
+        shapes += [self.pooled, self.flattened, self.crosswise, self.crosswise, self.resampled]
+        (partial(shape, self) if shape else self.pick(shapes))()
         arguments = self.arguments()
         return "\n".join(
             [
