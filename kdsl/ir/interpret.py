@@ -43,7 +43,7 @@ def check_fits(by: OpKind, operands: Sequence[ArrayLike], t: Type, at: Position)
     low, high = t.limits
     lanes = np.broadcast_arrays(*operands)
     for values in zip(*(x.ravel().tolist() for x in lanes), strict=True):
-        if not low <= (result := _TRUE_VALUE[by](*values)) <= high:
+        if (result := _TRUE_VALUE[by](*values)) < low or result > high:  # a NaN converts to 0
             raise MachineError(
                 f"{at}: {result} overflows a Python integer, which has {t.bits} bits on this "
                 "machine; convert it to a NumPy type, such as kdsl.i32, if it should wrap"

@@ -83,9 +83,9 @@ def check(machine: DirectiveHost, enabled: Data, fault: str, *values: Operand) -
     return _fault_where((ok == 0) & enabled, machine, fault, shown)
 
 
-@_directive(".fits", Slot("op", _OVERFLOWING), Slot("to", _INTEGER.accepts), _INTEGER, _VALUES)
+@_directive(".fits", Slot("op", _OVERFLOWING), Slot("to", _INTEGER.accepts), _TYPE, _VALUES)
 def fits(machine: DirectiveHost, enabled: Data, op: str, to: str, *values: Operand) -> None:
-    """Stop if this arithmetic on Python integers would overflow the machine's."""
+    """Stop if this arithmetic on Python integers, or `int(x)`, would overflow the machine's."""
     *operands, active = np.broadcast_arrays(*machine.values(values), enabled)
     check_fits(KINDS[op], [x[active] for x in operands], TYPES[to], machine.current.at)
 

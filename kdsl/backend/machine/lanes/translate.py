@@ -301,7 +301,7 @@ class BlockWriter(Rewriter, Generic[Machine]):
         (*values, on), (low, high) = self.values(inst, operands), TYPES[str(to)].limits
         if name in ("power", "shl") or high >> 32 or any(x.type.bits > 32 for x in values):
             return self.pause(inst)
-        wide = [x.to(I64) for x in values]
+        wide = [x.to(I64) for x in values]  # a float saturates
         if name == "floordiv":
             wide[1] = (wide[1] == 0).pick(1, wide[1])
         true = wide[0] if name == "convert" else on.emit(directives.KINDS[str(name)], *wide)

@@ -1,0 +1,37 @@
+"""`int(x)` beyond a model's 32 bits is an error, unless a saturated value serves as well."""
+
+import numpy as np
+import pytest
+from oracle import line_of
+
+import kdsl
+
+pytestmark = pytest.mark.parametrize("target", ["pe", "wormhole", "ascend", "tpc"])
+
+
+@pytest.mark.parametrize("native", ["never", "always"])
+def test_an_overflow_names_its_line(target, native, monkeypatch):
+    @kdsl.kernel
+    def low_bits(a, out):
+        for i in range(len(a)):
+            out[i] = int(a[i]) & 0xFFF
+
+    monkeypatch.setenv("KDSL_NATIVE", native)
+    a, out = np.linspace(-(2.0**31), 2.0**31 - 128, 70, dtype="f4"), np.zeros(70, "i4")
+    low_bits.run(a, out, target=target)
+    assert out.tolist() == [int(x) & 0xFFF for x in a]
+    for beyond in 2.0**31, -(2.0**31) - 256:
+        a[67] = beyond
+        with pytest.raises(kdsl.MachineError, match=f":{line_of(low_bits, 'int(')}.*overflows"):
+            low_bits.run(a, out, target=target)
+
+
+def test_a_clamped_or_compared_value_may_be_of_any_size(target):
+    @kdsl.kernel
+    def levels(a, out):
+        for i in range(len(a)):
+            out[i] = min(max(int(a[i]), 0), 255) + (int(a[i]) > 7)
+
+    a, out = np.array([-1e12, -3, 9.5, 300, 1e12] * 9, "f4"), np.zeros(45, "i4")
+    levels.run(a, out, target=target)
+    assert out.tolist() == [0, 0, 10, 256, 256] * 9
