@@ -36,6 +36,7 @@ _MOST_PACKED = 1 << 17  # elements of an operand that is copied whole
 _BLOCK_BYTES = 1 << 18  # of panels, which stay in the second cache while the rows go by
 _REGISTERS = 2  # across a panel
 _MOST_ROWS = 6  # of a register tile
+_MOST_ROWS_OF_SUMS = 4  # an ordered sum holds several totals for each result
 
 
 def pack_panels(function: Function, context: Context) -> Function:
@@ -212,7 +213,8 @@ class _Panels:
         self.width = _REGISTERS * machine.vector_bits // max([32, *data])
         spare = sum(cost(op, machine) for op in work if op.kind is not ops.load) > 2
         room = machine.vector_registers // _REGISTERS - len(operands) - 1 - 2 * spare
-        self.height = max(min(room // len(self.depth.results), _MOST_ROWS), 1)
+        most = _MOST_ROWS_OF_SUMS if self.depth[ops.SUM] else _MOST_ROWS
+        self.height = max(min(room // len(self.depth.results), most), 1)
 
     def change(self) -> Change:
         def guard(b: Folder, new: Callable[[Value], Value]) -> Value:
