@@ -23,6 +23,7 @@ from kdsl.ir.types import BOOL, I8, I16, I32, I64, INT, U8, U16, U32, U64, Buffe
 
 NOT_ABOUT_INTEGERS = {
     rules.multiply_by_exact_reciprocal,
+    rules.drop_neutral_addend,
     rules.overlap_by_identity,
     rules.distance_to_itself,
 }
