@@ -295,6 +295,18 @@ def arguments(n=2):
     return [b1, u16(16)]
 """
 
+FOUND["a launch's conversion stayed in a branch, and was left out", "wormhole"] = """
+OPTIONS = {'fuse': True, 'reorder': False}
+
+def kernel(b, ix, k):
+    for i in range(len(ix)):
+        if ix[i] - 16 < ix[i]:
+            b[i] = k
+
+def arguments():
+    return [data(f16, 16, 6, 'small'), np.array([20], u8), -3]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):

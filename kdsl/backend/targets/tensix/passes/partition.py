@@ -31,10 +31,18 @@ core = OpKind(
 
 def with_launch_as_parameters(function: Function, header: Header) -> Function:
     """Passes keep parameters as they are, so the header's symbols go on naming them."""
-    launched, body = set(header.launch), function.body
     given = tuple(x for op in header.launch for x in op.results)
-    code = [op for op in body.ops if op not in launched]
-    return replace(function, body=replace(body, params=body.params + given, ops=code))
+    body = _WithoutLaunch(header.launch).function(function).body
+    return replace(function, body=replace(body, params=body.params + given))
+
+
+class _WithoutLaunch(Rewriter):
+    def __init__(self, launch: list[Op]) -> None:
+        super().__init__(Emitter())
+        self.launched = set(launch)
+
+    def visit(self, op: Op) -> Values:
+        return op.results if op in self.launched else super().visit(op)
 
 
 def partition(function: Function, context: Context) -> Function:
