@@ -41,7 +41,7 @@ def strip_lanes(plan: Plan, lanes: int) -> int:
         room = min(_wanted_and_room(loop, plan)[1] for loop in loops)
         registers = min(room, *(_to_hide_latency(loop, plan) for loop in innermost))
         if plan.rows:
-            registers = min(registers, MOST_ROWS // lanes)
+            registers = min(registers, 2, MOST_ROWS // lanes)
     elif plan.partials and plan.size * PARTIALS // lanes <= _STRIP_SIZE:
         return _capped(plan, PARTIALS)
     else:
