@@ -10,7 +10,7 @@ from kdsl.backend.passes.analysis.affine import affine_of
 from kdsl.backend.passes.analysis.demands import ADDRESS, MODULAR, demanded_bits, is_wide
 from kdsl.backend.passes.analysis.intervals import Range
 from kdsl.backend.passes.analysis.launch import launch_ops
-from kdsl.backend.passes.analysis.saturation import floats_to_check
+from kdsl.backend.passes.analysis.saturation import conversion_checks
 from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.core.dead import remove_dead_code
 from kdsl.backend.passes.core.emit import Values
@@ -275,7 +275,7 @@ class _NarrowerTo32Bits(_Narrower):
     def __init__(self, function: Function, context: Context, launch: list[Op]) -> None:
         super().__init__(function, context, least=0, address=64)
         self.word, self.launched = self.sizes[-1], set(launch)
-        self.may_overflow = floats_to_check(function.body, self.facts, self.word)
+        self.checks = conversion_checks(function.body, self.facts, self.word)
         for op in launch:
             self.b.at = op.at
             self.bind(op.results, Rewriter.visit(self, op))
@@ -304,7 +304,14 @@ class _NarrowerTo32Bits(_Narrower):
         return self.to(x, self.held(x))
 
     def visit(self, op: Op) -> Values:
-        return self.new(op.results) if op in self.launched else super().visit(op)
+        if op in self.launched:
+            return self.new(op.results)
+        for old, arm in self.checks.get(op, ()):
+            x = self[old]
+            if arm:
+                x = self.b(ops.select, self[op.args[0]], *((x, 0.0) if arm == 1 else (0.0, x)))
+            self.b.emit(ops.fits, x, by=ops.convert, to=self.word)
+        return super().visit(op)
 
     def other(self, op: Op) -> Values:
         if op.kind in (ops.ctz, ops.clz, ops.popcount) and op.args[0].type.weak:
@@ -335,8 +342,6 @@ class _NarrowerTo32Bits(_Narrower):
         if result.type.element is FLOAT:
             return super().conversion(op, F32)
         if is_wide(result) and x.type.is_float:
-            if op in self.may_overflow and not op[ops.IN_RANGE]:
-                self.b.emit(ops.fits, self[self.may_overflow[op]], by=ops.convert, to=self.word)
             return super().conversion(op, self.widest_for(result) if result.type.weak else None)
         t = self.held(result)
         if t and self.demands.get(result, 0) > t.bits and x.type.is_int:

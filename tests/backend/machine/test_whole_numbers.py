@@ -35,3 +35,27 @@ def test_a_clamped_or_compared_value_may_be_of_any_size(target):
     a, out = np.array([-1e12, -3, 9.5, 300, 1e12] * 9, "f4"), np.zeros(45, "i4")
     levels.run(a, out, target=target)
     assert out.tolist() == [0, 0, 10, 256, 256] * 9
+
+
+def test_only_a_conversion_that_is_chosen_must_fit(target):
+    @kdsl.kernel
+    def low_bits(a, limit, out):
+        for i in range(len(a)):
+            x = a[i]
+            out[i] = int(x) & 7 if x < limit else -1
+
+    a, out = np.array([3, 1e12, 13.5] * 23, "f4"), np.zeros(69, "i4")
+    low_bits.run(a, np.float32(100), out, target=target)
+    assert out.tolist() == [3, -1, 5] * 23
+    with pytest.raises(kdsl.MachineError, match="overflows"):
+        low_bits.run(a, np.float32(1e13), out, target=target)
+
+
+def test_a_comparison_with_the_limit_needs_the_true_value(target):
+    @kdsl.kernel
+    def too_large(a, out):
+        for i in range(len(a)):
+            out[i] = int(a[i]) > 2**31 - 1
+
+    with pytest.raises(kdsl.MachineError, match="overflows"):
+        too_large.run(np.full(9, 1e12, "f4"), np.zeros(9, "i4"), target=target)

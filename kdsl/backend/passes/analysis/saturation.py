@@ -1,20 +1,29 @@
 """Finds each `int(x)` that would give a wrong result, if it saturated at a narrow machine word."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from kdsl.backend.passes.analysis.ranges import Facts
 from kdsl.backend.passes.core.rewrite import other_operand
 from kdsl.ir import maths, ops
 from kdsl.ir.nodes import Const, Op, Region, Value
-from kdsl.ir.opkind import OpKind
+from kdsl.ir.opkind import Effect
 from kdsl.ir.types import Type
 
 _CLAMPS = frozenset((ops.min_, ops.max_))
 _ROUNDINGS = (maths.rint, maths.floor, maths.ceil, maths.trunc)
 
 
-def floats_to_check(code: Region, facts: Facts, word: Type) -> dict[Op, Value]:
-    """For each such conversion, a float that fits the word just if the integer does."""
+class Check(NamedTuple):
+    """A float that fits the word just if its integer does. For a select, only if `arm` is taken."""
+
+    value: Value
+    arm: int | None
+
+
+def conversion_checks(code: Region, facts: Facts, word: Type) -> dict[Op, list[Check]]:
+    """By the op that they precede: a conversion, or the select whose branch it was moved out of."""
     users: defaultdict[Value, list[Op]] = defaultdict(list)
     yielded = set(code.results)
     for op in code.walk():
@@ -22,25 +31,41 @@ def floats_to_check(code: Region, facts: Facts, word: Type) -> dict[Op, Value]:
         for x in op.args:
             users[x].append(op)
 
-    def shows(x: Value, lacking: frozenset[OpKind]) -> bool:
-        """Clamped at both ends, compared or checked as an index, it is as good as the true one."""
-        return bool(lacking) and (x in yielded or any(shows_in(op, x, lacking) for op in users[x]))
-
-    def shows_in(op: Op, x: Value, lacking: frozenset[OpKind]) -> bool:
-        if op.kind in _CLAMPS and facts[other_operand(op.result, x)].fits(word):
-            return shows(op.result, lacking - {op.kind})
+    def is_harmless(op: Op, x: Value) -> bool:
         if op.kind in ops.COMPARISONS:
-            return not facts[other_operand(op.result, x)].fits(word)
-        return not (op.kind is ops.index and op.args[0] is x)
+            other = facts[other_operand(op.result, x)]
+            return word.limits[0] < other.low and other.high < word.limits[1]
+        return op.kind is ops.index and op.args[0] is x
 
-    found = {}
+    def showings(start: Value) -> Iterator[tuple[Op, int] | None]:
+        """The select and arm by which a saturated value may be seen, or None for any other way."""
+        pending = [(start, _CLAMPS)]  # and the clamps that would hide it; none once it is mixed
+        seen = set(pending)
+        while pending:
+            x, lacking = pending.pop()
+            yield from [None] * (x in yielded)
+            for op in (op for op in users[x] if not (lacking and is_harmless(op, x))):
+                if op.kind is ops.select and x is not op.args[0]:
+                    yield from ((op, arm) for arm in (1, 2) if op.args[arm] is x)
+                elif op.regions or op.effect > Effect.PARTIAL:
+                    yield None
+                else:
+                    clamps = op.kind in _CLAMPS and facts[other_operand(op.result, x)].fits(word)
+                    if not (clamps and lacking == {op.kind}):
+                        left = lacking - {op.kind} if clamps else frozenset()
+                        pending += {(y, left) for y in op.results} - seen
+                        seen.update(pending)
+
+    checks: defaultdict[Op, list[Check]] = defaultdict(list)
     for op in code.walk():
         if op.kind is ops.convert and op.args[0].type.is_float and op.result.type.is_int:
             (x,) = op.args
-            if op.result.type.weak and not _is_clamped(x, word) and shows(op.result, _CLAMPS):
+            if op.result.type.weak and not op[ops.IN_RANGE] and not _is_clamped(x, word):
                 # Floats near the limits are whole, and the conversion may yet absorb the rounding.
-                found[op] = x.args[0] if x.kind in _ROUNDINGS else x
-    return found
+                x, found = x.args[0] if x.kind in _ROUNDINGS else x, [*showings(op.result)]
+                for site, arm in [(op, None)] if None in found else filter(None, found):
+                    checks[site].append(Check(x, arm))
+    return dict(checks)
 
 
 def _is_clamped(x: Value, word: Type) -> bool:
