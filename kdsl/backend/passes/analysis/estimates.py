@@ -10,7 +10,7 @@ from math import prod
 
 from kdsl.backend.passes.analysis.affine import Affine, Poly
 from kdsl.backend.passes.analysis.divergence import dependents
-from kdsl.backend.passes.core.cost import GATHER
+from kdsl.backend.passes.core.cost import GATHER, WIDEST_SHUFFLE
 from kdsl.backend.passes.core.rewrite import defined_in, hot, inside
 from kdsl.ir import ops
 from kdsl.ir.lazy import cached_property
@@ -19,7 +19,6 @@ from kdsl.ir.opkind import OpKind
 from kdsl.ir.types import INT
 
 LONG, SHORT = 1024, 4  # an array's axis; a filter's width, or a shift
-_WIDEST_SHUFFLE = 4  # elements from lane to lane
 _ARITHMETIC = (ops.add, ops.sub, ops.mul, ops.neg, ops.abs_, ops.min_, ops.max_)
 _DIVISIONS = (ops.floordiv, ops.shr, ops.mod, ops.and_)
 _LOOK_BACK = 12  # ops
@@ -136,7 +135,7 @@ class Estimates:
         """Of a register's worth of trips, if this loop is in the lanes."""
         stride = self.stride(access, loop)
         step = None if stride is None else stride.constant
-        if step is None or abs(step) > _WIDEST_SHUFFLE:
+        if step is None or abs(step) > WIDEST_SHUFFLE:
             return GATHER + 2 * (access.kind is ops.store)
         if step == 0:  # a total in memory cannot go in the lanes
             return GATHER if access.kind is ops.store else 1

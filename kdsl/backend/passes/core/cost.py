@@ -8,6 +8,7 @@ CHEAP_ENOUGH_TO_SPECULATE = 12
 WORTH_A_BRANCH = 24  # skipping this much pays for testing a mask
 WORTH_A_RARE_BRANCH = 4  # and this much, if the test is predictable
 GATHER = 8
+WIDEST_SHUFFLE = 4  # elements from lane to lane; beyond it, loading each beats loading the gaps
 ASSUMED_TRIPS = 16  # of an inner loop, when nothing better is known
 
 _FREE = (ops.bitcast, ops.splat, ops.extent, ops.stride, ops.table)

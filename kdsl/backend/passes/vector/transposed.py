@@ -11,6 +11,7 @@ import numpy as np
 
 from kdsl.backend.passes.analysis.affine import Affine, Poly
 from kdsl.backend.passes.analysis.divergence import diverges
+from kdsl.backend.passes.core.cost import WIDEST_SHUFFLE
 from kdsl.backend.passes.core.emit import Emitter, Values
 from kdsl.backend.passes.core.rewrite import defined_in
 from kdsl.backend.passes.vector.interleave import concatenate
@@ -22,7 +23,6 @@ from kdsl.ir.opkind import Effect
 MOST_ROWS = 16  # at a time, as each needs a pointer
 LONGEST_TILE = ops.NARROW_ROW  # trips of a sum whose rows are copied
 _PIECE = 128  # bits, within which shuffles are cheap
-_WIDEST_SHUFFLED_STRIDE = 4
 _SMALL_BODY = 32  # ops; a larger one hides its gathers
 
 Rows = dict[Op, tuple[Poly, Poly]]  # each load's step from lane to lane, and where its row starts
@@ -43,7 +43,7 @@ def row_loads(loop: Op, counter: Value, varying: set[Value], affine: Affine) -> 
         if not steps or bits < 32 or op.args[0].buffer_type.unit * 8 != bits:
             continue
         stride, (along, start) = steps[0], steps[1].split(affine.number(body.params[0]))
-        is_far = stride.constant is None or abs(stride.constant) > _WIDEST_SHUFFLED_STRIDE
+        is_far = stride.constant is None or abs(stride.constant) > WIDEST_SHUFFLE
         is_fixed = not affine.mentions(stride, own) and not affine.mentions(start, own)
         if along == 1 and is_far and is_fixed and bits == next(iter(rows), op).result.type.bits:
             rows[op] = stride, start

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from kdsl.backend.passes.core.cost import WIDEST_SHUFFLE
 from kdsl.backend.targets.cpu.lanes import VectorWriter
 from kdsl.backend.targets.cpu.writer import VOID, LlvmValue, Shape, number
 from kdsl.ir.immutable import immutable
 
-# Beyond this many elements apart, loading each lane beats loading the gaps and shuffling.
-_WIDEST_SHUFFLED_STRIDE = 4
 # Beyond this many lanes, a loop over them is written in place of an instruction for each.
 _MOST_UNROLLED_LANES = 64
 _MANY_REGISTERS = 8
@@ -171,7 +170,7 @@ class VectorAccess:
         crosses = (self.size >= 4 and not fenced) or w.machine.has("avx512vbmi")
         register = w.machine.vector_bits if crosses else min(w.machine.vector_bits, 128)
         lanes = min(self.shape.lanes, register // self.shape.bits)
-        if step > min(_WIDEST_SHUFFLED_STRIDE, lanes) or w.machine.has("v"):
+        if step > min(WIDEST_SHUFFLE, lanes) or w.machine.has("v"):
             return self._gather()
         if self.stride < 0:
             return self._flip(self._ascending().load())
