@@ -307,6 +307,20 @@ def arguments():
     return [data(f16, 16, 6, 'small'), np.array([20], u8), -3]
 """
 
+FOUND["a lane loaded past the end of its own inner loop", "avx2"] = """
+def kernel(x, s, at):
+    for r in range(8):
+        a = f32(0)
+        for c in range(96):
+            a = min(a, x[r, c] * f32(0), x[r, c] * f32(0))
+            if c < at[r]: a = min(a, x[r, c] * f32(0))
+        s[r] = a
+
+def arguments():
+    x = data(f32, 768, 62, 'small', fence='above').reshape(8, 96)[::-1]
+    return [x, data(f32, 8, 13, 'small'), data(i32, 8, 29, range(1, 96))]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):

@@ -33,6 +33,7 @@ class Lockstep:
     def __init__(self, widener: MaskedRewriter, loop: Op) -> None:
         self.w, self.b, self.loop = widener, widener.b, loop
         self.rows, self.hints = list(carried(loop)), widener.hints(loop)
+        self.overruns = loop.kind is ops.while_ or loop.args[0] in widener.varying
 
     def emit(self) -> Values:
         raise NotImplementedError
@@ -54,7 +55,7 @@ class Lockstep:
         """The state after the `running` lanes have been through the body."""
         w, b, count = self.w, self.b, len(self.rows)
         frozen, working, refrozen = iter(state[1 + count :]), [], []
-        with w.under(running):
+        with w.under(running, self.overruns):
             following = run(state[1 : 1 + count])
         for (_, param, old, result), value in zip(self.rows, following, strict=True):
             (new,) = w.like([param], [value])
@@ -160,7 +161,7 @@ class _While(Lockstep):
         return self.outcome(b.repeat(self.start(), holds, body, **self.hints, **self.loop.attrs))
 
     def survivors(self, state: Values) -> Value:
-        with self.w.under(state[0]):
+        with self.w.under(state[0], self.overruns):
             self.w.inline(self.test, state[1 : 1 + len(self.rows)])
         return self.b.all(state[0], *map(self.w.wide, self.own))
 

@@ -27,6 +27,8 @@ class MaskedRewriter(Rewriter):
         self.lanes, self.varying, self.whole = lanes, varying, region
         self.everywhere = const(BOOL.vector(lanes), True)
         self.mask: Value = self.everywhere
+        # A `SAFE` load needs no other mask: it is safe on any path, but only on a trip that exists.
+        self.on_a_trip: Value = self.everywhere
         self.used = set(region.results)
         for op in region.walk():
             self.used.update(op.args, *(inner.results for inner in op.regions))
@@ -40,9 +42,11 @@ class MaskedRewriter(Rewriter):
         return [self.b.splat(x, self.lanes) if model in self.varying else x for model, x in pairs]
 
     @contextmanager
-    def under(self, mask: Value) -> Iterator[None]:
-        outer, self.mask = self.mask, mask
+    def under(self, mask: Value, others_overrun: bool = False) -> Iterator[None]:
+        """With `others_overrun`, the idle lanes have passed the end of their loop."""
+        outer = self.mask, self.on_a_trip
+        self.mask, self.on_a_trip = mask, mask if others_overrun else self.on_a_trip
         try:
             yield
         finally:
-            self.mask = outer
+            self.mask, self.on_a_trip = outer

@@ -193,7 +193,7 @@ class Strip(Widener):
         if op.args[1] not in self.varying:
             return super().load(op)
         offset, attrs = self.place(op)
-        mask = self.everywhere if op[ops.SAFE] else self.mask
+        mask = self.on_a_trip if op[ops.SAFE] else self.mask
         if op in self.plan.fields:
             attrs["field"] = self.plan.fields[op]
         if not attrs and mask is self.everywhere and (length := self.table_length(op.args[1])):

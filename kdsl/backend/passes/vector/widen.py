@@ -41,7 +41,7 @@ class Widener(MaskedRewriter):
 
     def load(self, op: Op) -> Value:
         buffer, offset = self.new(op.args[:2])
-        mask = self.everywhere if op[ops.SAFE] else self.mask
+        mask = self.on_a_trip if op[ops.SAFE] else self.mask
         if op.args[1] in self.varying:
             return self.b(ops.load, buffer, self.wide(op.args[1]), mask)
         return self.b(ops.load, buffer, offset, self.b.any_lane(mask), **op.attrs)
