@@ -626,3 +626,13 @@ def test_a_parity_test_stays_as_wide_as_its_data():
     assert a.tolist() == want.tolist()
     code = kernel.compile(a)._compiled.function.body.walk()
     assert all(op.args[0].type.bits == 64 for op in code if op.kind is ops.eq and op.lanes > 1)
+
+
+def test_a_constant_index_in_a_strip_does_not_wrap_twice():
+    def pick(a, flags, out):
+        for i in range(len(out)):
+            out[i] = a[i, -5] if flags[i] else a[i, 0]
+
+    flags = np.arange(400) == 40
+    with pytest.raises(IndexError, match="-5"):
+        kdsl.kernel(pick)(np.ones((400, 3), "f4"), flags, np.zeros(400, "f4"))

@@ -418,6 +418,6 @@ def drop_idle_check(b: RuleBuilder, op: Op) -> Replacement:
 @rule(ops.index)
 def index_by_constant(b: RuleBuilder, op: Op) -> Value | None:
     match op.args[:2]:
-        case Const(int(i)), Const(int(n)) if -n <= i < n:
+        case Const(int(i)), Const(int(n)) if (-n if op[ops.WRAPS] else 0) <= i < n:
             return const(op.result.type, i % n)
     return None
