@@ -233,6 +233,9 @@ class Trial:
         if model in CHIPS and "break" in self.case.text and "budget" in str(got.error):
             self.counts[f"{name}: ran every trip of a long loop"] += 1  # as it cannot branch
             return
+        if "budget" in str(got.error):  # only a hang outlasts a far larger one
+            target = kdsl.target(model, cycle_budget=20 * _CYCLE_BUDGET)
+            got = self.executed(self.compiled(model, target)._compiled)
         if want is None:
             require_inside(model, got, self.want)
             if not isinstance(got.error, FAULTS | None):
