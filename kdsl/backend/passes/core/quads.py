@@ -7,7 +7,7 @@ written out in registers, so that only sixteen totals of a block pass through me
 from functools import partial
 
 from kdsl.backend.passes.core.emit import Values
-from kdsl.backend.passes.core.rewrite import Rewriter, most_trips
+from kdsl.backend.passes.core.rewrite import Rewriter, most_trips, without_proof
 from kdsl.backend.passes.core.sums import BLOCK, IN_ORDER, PARTIALS, SumWriter
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Op, Value, const
@@ -20,8 +20,7 @@ class _InPlace(Rewriter):
     """A load that is safe on every trip is not so past the last, and must stay in its branch."""
 
     def visit(self, op: Op) -> Values:
-        attrs = {name: x for name, x in op.attrs.items() if name != ops.SAFE.name}
-        return self.b.make(op.kind, tuple(self.new(op.args)), attrs)
+        return self.b.make(op.kind, tuple(self.new(op.args)), without_proof(op))
 
 
 class Quads:
@@ -91,7 +90,7 @@ class Quads:
 
     def keep(self, place: Value, totals: Values) -> None:
         for memory, x in zip(self.kept, totals, strict=True):
-            self.b.emit(ops.store, memory, self.b(ops.mul, place, x.type.lanes), x)
+            self.writer.set_entry(place, memory, x)
 
     def folded(self, first: Value, apart: int) -> Values:
         """Two more folds, of four totals that are kept."""

@@ -57,6 +57,23 @@ def other_operand(x: Value, known: Value) -> Value:
     return x.args[1] if x.args[0] is known else x.args[0]
 
 
+def divisor(x: Value) -> int:
+    """If `x` is a quotient or a remainder by a positive constant, that constant; else 0."""
+    match x:
+        case Value(ops.floordiv | ops.mod, (_, Const(n))) if n > 0:
+            return int(n)
+        case Value(ops.shr, (_, Const(n))) if 0 <= n < 31:
+            return 1 << int(n)
+        case Value(ops.and_, (_, Const(n))) if n > 0 and not n & n + 1:
+            return int(n) + 1
+    return 0
+
+
+def without_proof(op: Op) -> Attrs:
+    """Its attributes, for a copy that stands where a `SAFE` load's proof does not reach."""
+    return {name: x for name, x in op.attrs.items() if name != ops.SAFE.name}
+
+
 def uniform(x: Value) -> Value | None:
     """The scalar that a vector repeats, if that is plain to see."""
     if isinstance(x, Const):

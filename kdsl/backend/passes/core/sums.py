@@ -83,6 +83,9 @@ class SumWriter(Rewriter):
         wide = {"lanes": like.type.lanes} if like.type.lanes > 1 else {}
         return self.b(ops.load, memory, self.b(ops.mul, place, like.type.lanes), **wide)
 
+    def set_entry(self, place: Value, memory: Value, total: Value) -> None:
+        self.b.emit(ops.store, memory, self.b(ops.mul, place, total.type.lanes), total)
+
     def spacing(self, trips: Value) -> Value:
         """1 if only every other leaf counts: with so few terms, the first fold adds only zeros."""
         return self.b.convert(self.b(ops.le, trips, PARTIALS // 2), INT)
@@ -181,8 +184,7 @@ class SumWriter(Rewriter):
 
             def push() -> Values:
                 for n in sums:
-                    place = b(ops.mul, b(ops.sub, height, merges), types[n].lanes)
-                    b.emit(ops.store, stacks[n], place, following[n])
+                    self.set_entry(b(ops.sub, height, merges), stacks[n], following[n])
                 return ()
 
             merged = b.loop(merges, [following[n] for n in sums], merge, cold=True)

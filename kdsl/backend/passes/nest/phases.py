@@ -3,7 +3,7 @@
 from kdsl.backend.passes.analysis.estimates import SHORT, counter_of, memory_ops
 from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.core.emit import Values
-from kdsl.backend.passes.core.rewrite import Rewriter, defined_in, inside
+from kdsl.backend.passes.core.rewrite import Rewriter, defined_in, divisor, inside
 from kdsl.backend.passes.nest.transform import (
     Change,
     NestRewriter,
@@ -15,7 +15,7 @@ from kdsl.backend.passes.nest.transform import (
     transform,
 )
 from kdsl.ir import ops
-from kdsl.ir.nodes import FALSE, Const, Function, Op, Value, const
+from kdsl.ir.nodes import FALSE, Function, Op, Value, const
 from kdsl.ir.types import INT
 
 _MOST_PHASES = 4  # a longer record is not stored by shuffles
@@ -32,21 +32,10 @@ def unroll_phases(function: Function, context: Context) -> Function:
     return transform(function, context, _unroll)
 
 
-def _divisor(op: Op) -> int:
-    """Of a quotient or a remainder by a small constant; else 0."""
-    match op.results[0] if len(op.results) == 1 and op.results[0].type is INT else None:
-        case Value(ops.floordiv | ops.mod, (_, Const(n))):
-            return int(n)
-        case Value(ops.shr, (_, Const(1 | 2 as n))):
-            return 1 << n
-        case Value(ops.and_, (_, Const(1 | 3 as n))):
-            return int(n) + 1
-    return 0
-
-
 def _unroll(loop: Op, survey: Survey) -> Change | None:
     code = list(inside(loop))
-    divisions = [op for op in code if 1 < _divisor(op) <= _MOST_PHASES]
+    integers = (op for op in code if len(op.results) == 1 and op.result.type is INT)
+    divisions = [op for op in integers if 1 < divisor(op.result) <= _MOST_PHASES]
     if not divisions or not runs_every_trip(loop) or inner_loops(loop):
         return None
     affine, variant, counter = survey.affine, defined_in(loop), counter_of(loop)
@@ -56,8 +45,8 @@ def _unroll(loop: Op, survey: Survey) -> Change | None:
     gathers = [op for op in starts if any(affine.mentions(x, op.results) for x in places)]
     if not gathers or survey.estimates.trips(loop) <= 4 * SHORT:
         return None
-    phases = _divisor(gathers[0])
-    known = {op: x for op, x in starts.items() if x is not None and _divisor(op) == phases}
+    phases = divisor(gathers[0].result)
+    known = {op: x for op, x in starts.items() if x is not None and divisor(op.result) == phases}
     if not known.keys() >= {*gathers} or phases * len(code) > _MOST_OPS:
         return None
     if any(op[ops.PARTIAL] for op in code) or not all(affine.is_exact(op.args[0]) for op in known):

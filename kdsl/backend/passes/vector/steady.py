@@ -11,7 +11,7 @@ from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.core.dead import without_dead_code
 from kdsl.backend.passes.core.emit import Values
 from kdsl.backend.passes.core.fold import Simplifier
-from kdsl.backend.passes.core.rewrite import Rewriter, carried
+from kdsl.backend.passes.core.rewrite import Rewriter, carried, without_proof
 from kdsl.ir import ops
 from kdsl.ir.errors import Fault
 from kdsl.ir.nodes import FALSE, TRUE, Const, Op, Region, Value, const
@@ -106,8 +106,7 @@ class _Steadier(Rewriter):
     def visit(self, op: Op) -> Values:
         b = self.b
         if op.kind is ops.load and self.guarded:
-            attrs = {name: x for name, x in op.attrs.items() if name != ops.SAFE.name}
-            return b.emit(ops.load, *self.new(op.args), **attrs)
+            return b.emit(ops.load, *self.new(op.args), **without_proof(op))
         if op.kind is ops.if_ and op[ops.COLD]:
             if b.machine.wide_vectors and op.args[0] not in self.variant:
                 self.guards.append(op.args[0])

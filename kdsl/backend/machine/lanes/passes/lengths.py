@@ -8,7 +8,7 @@ from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.core.dead import remove_dead_code
 from kdsl.backend.passes.core.emit import Values
 from kdsl.backend.passes.core.fold import Folder
-from kdsl.backend.passes.core.rewrite import Rewriter, inside, is_whole_loop
+from kdsl.backend.passes.core.rewrite import Rewriter, divisor, inside, is_whole_loop
 from kdsl.backend.passes.simplify import simplify
 from kdsl.ir import ops
 from kdsl.ir.nodes import FALSE, Const, Function, Op, Value, const
@@ -169,14 +169,7 @@ def in_runs(function: Function, context: Context, periods: dict[Op, int]) -> Fun
 
 def _divisor(op: Op | None, counter: Value) -> int:
     """If the op gives a quotient or a remainder of the counter, by what number."""
-    match op and op.results and op.results[0]:
-        case Value(ops.floordiv | ops.mod, (x, Const(n))) if x is counter and n > 0:
-            return int(n)
-        case Value(ops.shr, (x, Const(n))) if x is counter and 0 <= n < 31:
-            return 1 << int(n)
-        case Value(ops.and_, (x, Const(n))) if x is counter and n > 0 and not n & n + 1:
-            return int(n) + 1
-    return 0
+    return divisor(op.results[0]) if op and op.results and counter in op.args[:1] else 0
 
 
 def _period(loop: Op, affine: Affine) -> int:
