@@ -84,6 +84,14 @@ class Refused(Exception):
     """An error that the manual allows on every target."""
 
 
+def _is_far_literal(error, text):
+    """Whether the error is about an `int(...)` in the text, which the type it names cannot hold."""
+    if found := re.match(r"the integer (-?\d+) does not fit (u?int\d+)", str(error)):
+        number, info = int(found[1]), np.iinfo(found[2])
+        return f"int({number})" in text and not info.min <= number <= info.max
+    return False
+
+
 class Trial:
     def __init__(self, case, counts):
         self.case, self.counts, self.stages = case, counts, []
@@ -113,6 +121,8 @@ class Trial:
             if isinstance(error, kdsl.CompileError) and re.search(r"\*\* \(?-\d", self.case.text):
                 if "negative" in str(error).splitlines()[0]:
                     raise Refused("skipped: a constant negative power is refused") from None
+            if _is_far_literal(error, self.case.text):
+                raise Refused("skipped: a literal that cannot fit its partner is refused") from None
             self.excuse(error)
             raise crash(way, error) from None
         self.origin = program._origin

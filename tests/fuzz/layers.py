@@ -4,7 +4,7 @@ import random
 from functools import partial
 
 from cases import bits
-from nests import Nests
+from nests import Lines, Nests
 
 _ROWS = (1, 2, 3, 4, 5, 8, 9)
 _COLUMNS = (1, 7, 8, 24, 33, 64, 65, 96, 128, 130, 200, 260)
@@ -12,27 +12,18 @@ _TYPES = ("f32",) * 6 + ("i32", "i32", "f16", "bf16", "i16", "u8", "i8")
 _TOO_LARGE = 260_000  # bytes, for Ascend's buffer
 
 
-class Layers:
+class Layers(Lines):
     """`x`, `w` and `y` are matrices; `v` and `z` have an item for each column, `s` for each row.
 
     `at` holds a place in each row, which may be negative or outside, and `q` takes integers.
     """
 
     def __init__(self, below):
-        self.below, self.lines = below, []
+        super().__init__(below)
         self.t = self.pick(_TYPES)
         self.m, self.n = self.pick(_ROWS), self.pick(_COLUMNS)
         self.pitch = None  # of rows so long that they stream; the kernel uses only their start
         self.integer = "i32"
-
-    def pick(self, choices):
-        return choices[self.below(len(choices))]
-
-    def chance(self, percent):
-        return self.below(100) < percent
-
-    def emit(self, depth, *lines):
-        self.lines += ["    " * (depth + 1) + line for line in lines]
 
     @property
     def is_float(self):

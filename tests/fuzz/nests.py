@@ -7,16 +7,11 @@ from kdsl.ir.types import named
 _SIZES = (0, 1, 2, 3, 5, 7, 8, 9, 13, 16, 17, 19, 23)
 
 
-class Nests:
-    """Arrays `a`, `b` and `c` are square, `x`, `y` and `z` flat; any may overlap or be short."""
+class Lines:
+    """A kernel's body, and the random choices that write it."""
 
     def __init__(self, below):
         self.below, self.lines = below, []
-        self.t = self.pick(("f32", "f32", "f64", "i32", "i64", "u8", "i16"))
-        self.is_float, self.reorder = self.t[0] == "f", below(4) == 0
-        self.n, self.m, self.p = (self.pick(_SIZES[below(2) * 6 :]) for _ in range(3))
-        self.k = self.pick((0, 1, 1, 2, 3, -1, self.n // 2))
-        self.length = None  # of the flat arrays, in a kernel that has no others
 
     def pick(self, choices):
         return choices[self.below(len(choices))]
@@ -26,6 +21,18 @@ class Nests:
 
     def emit(self, depth, *lines):
         self.lines += ["    " * (depth + 1) + line for line in lines]
+
+
+class Nests(Lines):
+    """Arrays `a`, `b` and `c` are square, `x`, `y` and `z` flat; any may overlap or be short."""
+
+    def __init__(self, below):
+        super().__init__(below)
+        self.t = self.pick(("f32", "f32", "f64", "i32", "i64", "u8", "i16"))
+        self.is_float, self.reorder = self.t[0] == "f", below(4) == 0
+        self.n, self.m, self.p = (self.pick(_SIZES[below(2) * 6 :]) for _ in range(3))
+        self.k = self.pick((0, 1, 1, 2, 3, -1, self.n // 2))
+        self.length = None  # of the flat arrays, in a kernel that has no others
 
     def near(self, i, shifts=(0, 0, 0, 1, -1, -1, 2, -2)):
         return f"{i} + {shift}".replace("+ -", "- ") if (shift := self.pick(shifts)) else i
