@@ -59,3 +59,13 @@ def test_a_comparison_with_the_limit_needs_the_true_value(target):
 
     with pytest.raises(kdsl.MachineError, match="overflows"):
         too_large.run(np.full(9, 1e12, "f4"), np.zeros(9, "i4"), target=target)
+
+
+def test_a_later_maximum_undoes_a_clamp_of_the_float(target):
+    @kdsl.kernel
+    def low_bits(a, least, out):
+        for i in range(len(a)):
+            out[i] = int(max(min(max(a[i], 0.0), 255.0), least[i])) & 255
+
+    with pytest.raises(kdsl.MachineError, match="overflows"):
+        low_bits.run(np.ones(9, "f4"), np.full(9, 1e12, "f4"), np.zeros(9, "i4"), target=target)

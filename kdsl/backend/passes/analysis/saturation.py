@@ -73,5 +73,7 @@ def _is_clamped(x: Value, word: Type) -> bool:
     while x.kind in (*_CLAMPS, *_ROUNDINGS):
         if isinstance(end := x.args[-1], Const) and abs(end.number or 0) < word.limits[1]:
             ends.add(x.kind)
+        elif x.kind in _CLAMPS:
+            break  # its other operand may undo the clamps within
         x = x.args[0]
     return ends >= _CLAMPS
