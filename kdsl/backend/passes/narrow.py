@@ -275,7 +275,7 @@ class _NarrowerTo32Bits(_Narrower):
     def __init__(self, function: Function, context: Context, launch: list[Op]) -> None:
         super().__init__(function, context, least=0, address=64)
         self.word, self.launched = self.sizes[-1], set(launch)
-        self.checks = conversion_checks(function.body, self.facts, self.word)
+        self.checks = conversion_checks(function.body, self.facts, self.word, self.launched)
         for op in launch:
             self.b.at = op.at
             self.bind(op.results, Rewriter.visit(self, op))

@@ -69,3 +69,14 @@ def test_a_later_maximum_undoes_a_clamp_of_the_float(target):
 
     with pytest.raises(kdsl.MachineError, match="overflows"):
         low_bits.run(np.ones(9, "f4"), np.full(9, 1e12, "f4"), np.zeros(9, "i4"), target=target)
+
+
+def test_an_argument_is_converted_at_launch(target):
+    @kdsl.kernel
+    def low_bits(a, x, out):
+        for i in range(len(a)):
+            out[i] = int(x) & 7 if a[i] > 0 else -1
+
+    a, out = np.array([1, -1] * 9, "f4"), np.zeros(18, "i4")
+    low_bits.run(a, 1e12 + 5, out, target=target)
+    assert out.tolist() == [5, -1] * 9

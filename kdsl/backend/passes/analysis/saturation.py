@@ -22,8 +22,13 @@ class Check(NamedTuple):
     arm: int | None
 
 
-def conversion_checks(code: Region, facts: Facts, word: Type) -> dict[Op, list[Check]]:
-    """By the op that they precede: a conversion, or the select whose branch it was moved out of."""
+def conversion_checks(
+    code: Region, facts: Facts, word: Type, launched: set[Op]
+) -> dict[Op, list[Check]]:
+    """By the op that they precede: a conversion, or the select whose branch it was moved out of.
+
+    The `launched` ops work in 64 bits, and need none.
+    """
     users: defaultdict[Value, list[Op]] = defaultdict(list)
     yielded = set(code.results)
     for op in code.walk():
@@ -57,7 +62,7 @@ def conversion_checks(code: Region, facts: Facts, word: Type) -> dict[Op, list[C
                         seen.update(pending)
 
     checks: defaultdict[Op, list[Check]] = defaultdict(list)
-    for op in code.walk():
+    for op in (op for op in code.walk() if op not in launched):
         if op.kind is ops.convert and op.args[0].type.is_float and op.result.type.is_int:
             (x,) = op.args
             if op.result.type.weak and not op[ops.IN_RANGE] and not _is_clamped(x, word):
