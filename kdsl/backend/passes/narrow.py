@@ -10,7 +10,7 @@ from kdsl.backend.passes.analysis.affine import affine_of
 from kdsl.backend.passes.analysis.demands import ADDRESS, MODULAR, demanded_bits, is_wide
 from kdsl.backend.passes.analysis.intervals import Range
 from kdsl.backend.passes.analysis.launch import launch_ops
-from kdsl.backend.passes.analysis.saturation import conversion_checks
+from kdsl.backend.passes.analysis.saturation import Site, conversion_checks
 from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.core.dead import remove_dead_code
 from kdsl.backend.passes.core.emit import Values
@@ -306,12 +306,22 @@ class _NarrowerTo32Bits(_Narrower):
     def visit(self, op: Op) -> Values:
         if op in self.launched:
             return self.new(op.results)
-        for old, arm in self.checks.get(op, ()):
-            x = self[old]
-            if arm:
-                x = self.b(ops.select, self[op.args[0]], *((x, 0.0) if arm == 1 else (0.0, x)))
-            self.b.emit(ops.fits, x, by=ops.convert, to=self.word)
+        self.check_conversions(op)
         return super().visit(op)
+
+    def inline(self, region: Region, arguments: Values = ()) -> Values:
+        results = super().inline(region, arguments)
+        self.check_conversions(region)
+        return results
+
+    def check_conversions(self, site: Site) -> None:
+        b, at = self.b, self.b.at
+        for check in self.checks.get(site, ()):
+            b.at, x = check.conversion.at, self[check.value]
+            for condition, holds in check.guard:
+                x = b(ops.select, self[condition], *((x, 0.0) if holds else (0.0, x)))
+            b.emit(ops.fits, x, by=ops.convert, to=self.word)
+        b.at = at
 
     def other(self, op: Op) -> Values:
         if op.kind in (ops.ctz, ops.clz, ops.popcount) and op.args[0].type.weak:

@@ -80,3 +80,30 @@ def test_an_argument_is_converted_at_launch(target):
     a, out = np.array([1, -1] * 9, "f4"), np.zeros(18, "i4")
     low_bits.run(a, 1e12 + 5, out, target=target)
     assert out.tolist() == [5, -1] * 9
+
+
+def test_every_condition_on_the_way_excuses_a_conversion(target):
+    @kdsl.kernel
+    def low_bits(a, limit, out, odd):
+        for i in range(len(a)):
+            x = a[i]
+            out[i] = (int(x) & 7 if x > -100 else -2) if x < limit else -1
+            odd[i] = abs(x) < 100 and int(x) & 1 == 1
+
+    a, (out, odd) = np.array([3, 1e12, -1e12] * 23, "f4"), np.zeros((2, 69), "i4")
+    low_bits.run(a, np.float32(100), out, odd, target=target)
+    assert (out.tolist(), odd.tolist()) == ([3, -1, -2] * 23, [1, 0, 0] * 23)
+    with pytest.raises(kdsl.MachineError, match=f":{line_of(low_bits, '& 7')}.*overflows"):
+        low_bits.run(a, np.float32(1e13), out, odd, target=target)
+
+
+def test_two_conversions_do_not_excuse_each_other(target):
+    @kdsl.kernel
+    def both_even(a, b, out):
+        for i in range(len(a)):
+            x, y = a[i], b[i]
+            out[i] = int(x) & 1 == 0 and int(y) & 1 == 0
+
+    a = np.full(9, 1e12, "f4")
+    with pytest.raises(kdsl.MachineError, match="overflows"):
+        both_even.run(a, a.copy(), np.zeros(9, "i4"), target=target)

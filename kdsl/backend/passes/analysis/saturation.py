@@ -1,40 +1,54 @@
 """Finds each `int(x)` that would give a wrong result, if it saturated at a narrow machine word."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kdsl.backend.passes.analysis.ranges import Facts
 from kdsl.backend.passes.core.rewrite import other_operand
 from kdsl.ir import maths, ops
 from kdsl.ir.nodes import Const, Op, Region, Value
-from kdsl.ir.opkind import Effect
+from kdsl.ir.opkind import Effect, OpKind
 from kdsl.ir.types import Type
 
 _CLAMPS = frozenset((ops.min_, ops.max_))
 _ROUNDINGS = (maths.rint, maths.floor, maths.ceil, maths.trunc)
+_MOST_PATHS = 8  # from one conversion to one value; each select in a chain may double them
+
+Guard = tuple[tuple[Value, bool], ...]  # conditions, and what each must be
+Site = Op | Region  # just before an op, or at the end of a region
 
 
 class Check(NamedTuple):
-    """A float that fits the word just if its integer does. For a select, only if `arm` is taken."""
+    """A conversion whose result must fit the word, if the guard holds."""
 
-    value: Value
-    arm: int | None
+    conversion: Op
+    guard: Guard
+
+    @property
+    def value(self) -> Value:
+        """Floats near the limits are whole, and the conversion may yet absorb the rounding."""
+        (x,) = self.conversion.args
+        return x.args[0] if x.kind in _ROUNDINGS else x
+
+
+class _Path(NamedTuple):
+    """A way for a saturated result to reach a value."""
+
+    conversion: Op
+    lacking: frozenset[OpKind] = _CLAMPS  # the clamps that would hide it; none once it is mixed
+    guard: Guard = ()
 
 
 def conversion_checks(
     code: Region, facts: Facts, word: Type, launched: set[Op]
-) -> dict[Op, list[Check]]:
-    """By the op that they precede: a conversion, or the select whose branch it was moved out of.
+) -> dict[Site, list[Check]]:
+    """The checks to make at each site. The `launched` ops work in 64 bits, and need none.
 
-    The `launched` ops work in 64 bits, and need none.
+    A conversion may have been moved out of a branch, so it is checked where its result is seen.
     """
-    users: defaultdict[Value, list[Op]] = defaultdict(list)
-    yielded = set(code.results)
-    for op in code.walk():
-        yielded.update(*(region.results for region in op.regions))
-        for x in op.args:
-            users[x].append(op)
+    paths: dict[Value, list[_Path]] = {}
+    seen: defaultdict[Op, list[tuple[Site, Guard]]] = defaultdict(list)
 
     def is_harmless(op: Op, x: Value) -> bool:
         if op.kind in ops.COMPARISONS:
@@ -42,35 +56,70 @@ def conversion_checks(
             return word.limits[0] < other.low and other.high < word.limits[1]
         return op.kind is ops.index and op.args[0] is x
 
-    def showings(start: Value) -> Iterator[tuple[Op, int] | None]:
-        """The select and arm by which a saturated value may be seen, or None for any other way."""
-        pending = [(start, _CLAMPS)]  # and the clamps that would hide it; none once it is mixed
-        seen = set(pending)
-        while pending:
-            x, lacking = pending.pop()
-            yield from [None] * (x in yielded)
-            for op in (op for op in users[x] if not (lacking and is_harmless(op, x))):
-                if op.kind is ops.select and x is not op.args[0]:
-                    yield from ((op, arm) for arm in (1, 2) if op.args[arm] is x)
-                elif op.regions or op.effect > Effect.PARTIAL:
-                    yield None
-                else:
-                    clamps = op.kind in _CLAMPS and facts[other_operand(op.result, x)].fits(word)
-                    if not (clamps and lacking == {op.kind}):
-                        left = lacking - {op.kind} if clamps else frozenset()
-                        pending += {(y, left) for y in op.results} - seen
-                        seen.update(pending)
+    def gate(op: Op, n: int) -> Guard:
+        """What must hold for operand `n` to matter."""
+        if op.kind is ops.select and n:
+            return ((op.args[0], n == 1),)
+        if op.kind in (ops.and_, ops.or_) and op.result.type.is_bool:
+            if n or not paths.get(op.args[1]):  # two wrong operands must not excuse each other
+                return ((op.args[1 - n], op.kind is ops.and_),)
+        return ()
 
-    checks: defaultdict[Op, list[Check]] = defaultdict(list)
-    for op in (op for op in code.walk() if op not in launched):
-        if op.kind is ops.convert and op.args[0].type.is_float and op.result.type.is_int:
-            (x,) = op.args
-            if op.result.type.weak and not op[ops.IN_RANGE] and not _is_clamped(x, word):
-                # Floats near the limits are whole, and the conversion may yet absorb the rounding.
-                x, found = x.args[0] if x.kind in _ROUNDINGS else x, [*showings(op.result)]
-                for site, arm in [(op, None)] if None in found else filter(None, found):
-                    checks[site].append(Check(x, arm))
+    def through(op: Op) -> Iterator[_Path]:
+        for n, x in enumerate(op.args):
+            for conversion, lacking, guard in paths.get(x, ()):
+                if lacking and is_harmless(op, x):
+                    continue
+                if op.kind in _CLAMPS and facts[other_operand(op.result, x)].fits(word):
+                    if lacking == {op.kind}:
+                        continue
+                    lacking -= {op.kind}
+                elif op.kind is not ops.select:
+                    lacking = frozenset()
+                gates = gate(op, n) if op.lanes == conversion.lanes else ()
+                yield _Path(conversion, lacking, guard + gates)
+
+    def show(site: Site, found: Iterable[_Path]) -> None:
+        for path in found:
+            seen[path.conversion].append((site, path.guard))
+
+    def follow(region: Region) -> None:
+        for op in region.ops:
+            if op.regions or op.effect > Effect.PARTIAL:
+                show(op, through(op))
+            elif op not in launched and _may_saturate(op, word):
+                paths[op.result] = [_Path(op), *through(op)]
+            else:
+                paths.update(dict.fromkeys(op.results, _merged(through(op))))
+            for inner in op.regions:
+                follow(inner)
+        show(region, (path for x in region.results for path in paths.get(x, ())))
+
+    follow(code)
+    checks: defaultdict[Site, list[Check]] = defaultdict(list)
+    for conversion, sites in seen.items():
+        always = any(not guard for _, guard in sites)
+        for site, guard in [(conversion, ())] if always else sites:
+            checks[site].append(Check(conversion, guard))
     return dict(checks)
+
+
+def _merged(paths: Iterable[_Path]) -> list[_Path]:
+    """Too many from one conversion become one, with the conditions that they share."""
+    groups: defaultdict[Op, list[_Path]] = defaultdict(list)
+    for path in dict.fromkeys(paths):
+        groups[path.conversion].append(path)
+    for conversion, group in groups.items():
+        if len(group) > _MOST_PATHS:
+            shared = tuple(x for x in group[0].guard if all(x in path.guard for path in group))
+            group[:] = [_Path(conversion, frozenset(), shared)]
+    return [path for group in groups.values() for path in group]
+
+
+def _may_saturate(op: Op, word: Type) -> bool:
+    if op.kind is not ops.convert or not (op.args[0].type.is_float and op.result.type.is_int):
+        return False
+    return op.result.type.weak and not op[ops.IN_RANGE] and not _is_clamped(op.args[0], word)
 
 
 def _is_clamped(x: Value, word: Type) -> bool:
