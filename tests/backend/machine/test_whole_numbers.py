@@ -107,3 +107,19 @@ def test_two_conversions_do_not_excuse_each_other(target):
     a = np.full(9, 1e12, "f4")
     with pytest.raises(kdsl.MachineError, match="overflows"):
         both_even.run(a, a.copy(), np.zeros(9, "i4"), target=target)
+
+
+def test_a_conversion_that_left_its_loop_must_fit_only_if_the_loop_runs(target):
+    @kdsl.kernel
+    def folded(a, counts, out):
+        for i in range(len(a)):
+            x, bits = a[i], 0
+            for j in range(min(counts[i], 3)):
+                bits ^= int(x) >> j
+            out[i] = bits
+
+    a, out = np.array([12, 1e12] * 9, "f4"), np.zeros(18, "i4")
+    folded.run(a, np.array([2, 0] * 9, "i4"), out, target=target)
+    assert out.tolist() == [10, 0] * 9
+    with pytest.raises(kdsl.MachineError, match="overflows"):
+        folded.run(a, np.array([2, 1] * 9, "i4"), out, target=target)

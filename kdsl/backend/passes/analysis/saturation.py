@@ -45,10 +45,12 @@ def conversion_checks(
 ) -> dict[Site, list[Check]]:
     """The checks to make at each site. The `launched` ops work in 64 bits, and need none.
 
-    A conversion may have been moved out of a branch, so it is checked where its result is seen.
+    A conversion may have been moved out of a branch or a loop. So unless its result is sure to be
+    seen, it is checked where that happens.
     """
     paths: dict[Value, list[_Path]] = {}
     seen: defaultdict[Op, list[tuple[Site, Guard]]] = defaultdict(list)
+    homes: dict[Site, Region] = {}  # the outermost region that cannot run without reaching it
 
     def is_harmless(op: Op, x: Value) -> bool:
         if op.kind in ops.COMPARISONS:
@@ -83,7 +85,8 @@ def conversion_checks(
         for path in found:
             seen[path.conversion].append((site, path.guard))
 
-    def follow(region: Region) -> None:
+    def follow(region: Region, home: Region) -> None:
+        homes.update(dict.fromkeys((region, *region.ops), home))
         for op in region.ops:
             if op.regions or op.effect > Effect.PARTIAL:
                 show(op, through(op))
@@ -92,13 +95,14 @@ def conversion_checks(
             else:
                 paths.update(dict.fromkeys(op.results, _merged(through(op))))
             for inner in op.regions:
-                follow(inner)
+                runs = op.kind is ops.for_ and facts[op.args[0]].low > 0
+                follow(inner, home if runs else inner)
         show(region, (path for x in region.results for path in paths.get(x, ())))
 
-    follow(code)
+    follow(code, code)
     checks: defaultdict[Site, list[Check]] = defaultdict(list)
     for conversion, sites in seen.items():
-        always = any(not guard for _, guard in sites)
+        always = any(not guard and homes[site] is homes[conversion] for site, guard in sites)
         for site, guard in [(conversion, ())] if always else sites:
             checks[site].append(Check(conversion, guard))
     return dict(checks)
