@@ -5,6 +5,7 @@ On a machine without 64-bit types every weak integer must narrow, and one that m
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from kdsl.backend.passes.analysis.affine import affine_of
 from kdsl.backend.passes.analysis.demands import ADDRESS, MODULAR, demanded_bits, is_wide
@@ -84,8 +85,12 @@ class _Narrower(Rewriter):
         self.sizes = [integer(bits) for bits in sizes if least <= bits < 64]
         self.facts = affine_of(function, context).facts
         self.demands = demanded_bits(function.body, address)
-        loops = (op for op in function.body.walk() if op.kind in ops.LOOPS)
-        self.carried = {param for loop in loops for _, param, _, _ in carried(loop)}
+        self.code = function.body
+
+    @cached_property
+    def carried(self) -> set[Value]:
+        loops = (op for op in self.code.walk() if op.kind in ops.LOOPS)
+        return {param for loop in loops for _, param, _, _ in carried(loop)}
 
     def function(self, function: Function) -> Function:
         narrowed = super().function(function)
