@@ -142,7 +142,7 @@ class Scalars(Selector):
 
     def on_convert(self, op: Op) -> None:
         (x,), to = op.args, op.result.type
-        if to.bits > 32:
+        if to.bits not in (16, 32):
             raise self.refusal(f"the pe target has no {to} values", "convert to a 32-bit type")
         if has_instruction(op):
             self.compute(op)

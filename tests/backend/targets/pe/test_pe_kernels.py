@@ -234,3 +234,16 @@ def test_maths(rng, name, dtype):
     function, x = getattr(kdsl.math, name), rng.uniform(0.01, 10, 40).astype(dtype)
     got = kdsl.elementwise(lambda x: function(x)).run(x, target="pe").value
     assert ulp_error(got, getattr(np, name)(x.astype(np.float64))).max() <= 3
+
+
+@pytest.mark.parametrize("byte", [np.int8, np.uint8])
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_a_conversion_through_a_byte_is_refused_by_its_line(dtype, byte):
+    @kdsl.kernel
+    def wrapped(a):
+        for i in range(len(a)):
+            a[i] = byte(a[i])
+
+    with pytest.raises(kdsl.CompileError, match=r"has no [iu]8 values") as refusal:
+        wrapped.run(np.arange(250, 260).astype(dtype), target="pe")
+    assert f":{line_of(wrapped, 'byte(')}" in str(refusal.value)
