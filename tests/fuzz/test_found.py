@@ -321,6 +321,35 @@ def arguments():
     return [x, data(f32, 8, 13, 'small'), data(i32, 8, 29, range(1, 96))]
 """
 
+FOUND["the array that was not chosen was loaded from too", "avx2"] = """
+def kernel(a, b, s, k):
+    v = a if k else b
+    for j in range(len(s)):
+        s[j] = v[j]
+
+def arguments():
+    return [data(f32, 40), data(f32, 3, swapped=True), data(f32, 40), 1]
+"""
+
+FOUND["a load left the test that had replaced its check", "avx2"] = """
+def kernel(b, s):
+    for j in range(len(s)):
+        s[j] = np.broadcast_to(b, (40,))[j] if (s[j] > 0) & (len(b) == 40) else 0
+
+def arguments():
+    return [data(f32, 3), data(f32, 40, 1)]
+"""
+
+FOUND["a load left the test of its slice's length", "avx2"] = """
+def kernel(a, s):
+    for j in range(len(s)):
+        v = a[j, : int(s[j])]
+        s[j] = v.item() if v.size == 1 else 0
+
+def arguments():
+    return [data(f32, 0).reshape(40, 0), data(f32, 40, 2)]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):

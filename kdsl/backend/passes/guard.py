@@ -11,11 +11,13 @@ from kdsl.backend.passes.core.emit import Values
 from kdsl.backend.passes.core.fold import Folder
 from kdsl.backend.passes.core.rewrite import HotRewriter, Rewriter, defined_in, hot_regions, inside
 from kdsl.ir import ops
-from kdsl.ir.nodes import Function, Op, Region, Value
+from kdsl.ir.nodes import Const, Function, Op, Region, Value
 from kdsl.ir.opkind import Effect
+from kdsl.ir.types import INT
 
 Path = tuple[tuple[Value, bool], ...]  # the conditions that lead to an op
 _TOO_LONG_TO_COPY = 3000
+_CLAMPS = (ops.min_, ops.max_, ops.count_steps)
 
 
 def guard_ranges(function: Function, context: Context) -> Function:
@@ -146,16 +148,41 @@ class _Nest:
 
     def safe_loads(self, proofs: dict[Op, _Proof]) -> Iterator[Op]:
         """The loads that stay inside their array even where the source would not make them."""
-        code = list(inside(self.loop))
-        if any(op.kind is ops.check for op in code):
+        if any(op.kind is ops.check for op in inside(self.loop)):
             return
         sound = {op.result for op, proof in proofs.items() if proof.everywhere}
-        for op in code:
+        for op in self.for_any_shape(self.loop.regions[0]):
             if op.kind in (ops.add, ops.sub, ops.mul) and not sound.isdisjoint(op.args):
                 if all(x in sound or x not in self.variant for x in op.args):
                     sound.add(op.result)
             elif op.kind is ops.load and op.args[1] in sound and op.args[0] not in self.variant:
                 yield op
+
+    def for_any_shape(self, region: Region) -> Iterator[Op]:
+        """The ops that are under no test of a shape.
+
+        Such a test may choose the buffer, or have replaced a check, as of the size in `item()`.
+        The index proofs know of neither.
+        """
+        for op in region.ops:
+            yield op
+            tests = op.regions[0].results if op.kind is ops.while_ else op.args
+            if op.kind not in (ops.if_, ops.while_) or not self.may_test_shape(tests):
+                for inner in op.regions:
+                    yield from self.for_any_shape(inner)
+
+    def may_test_shape(self, conditions: Values) -> bool:
+        """Whether some part never changes, or compares what may be the length of a slice."""
+        pending, seen = list(conditions), set()
+        while pending:
+            if isinstance(x := pending.pop(), Const) or x in seen:
+                continue
+            seen.add(x)
+            if x.kind in _CLAMPS if x in self.variant else x.type.is_bool:
+                return True
+            if x in self.variant and x.op and x.op.effect <= Effect.PARTIAL:
+                pending += [y for y in x.args if y.type.is_bool or y.type is INT]
+        return False
 
 
 class _Guarding(HotRewriter):
