@@ -350,6 +350,16 @@ def arguments():
     return [data(f32, 0).reshape(40, 0), data(f32, 40, 2)]
 """
 
+FOUND["a stretched empty slice was loaded ahead of a loop of no trips", "avx2"] = """
+def kernel(a, b, s):
+    s[0] = np.full(len(b), a[0, :1]).sum()
+    for j in range(len(s)):
+        s[j] = np.full(len(b), a[j, :1]).sum()
+
+def arguments():
+    return [data(f32, 0).reshape(40, 0), data(f32, 0), data(f32, 40, 1)]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):

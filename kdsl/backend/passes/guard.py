@@ -1,9 +1,10 @@
 """Bounds-check elimination by loop versioning."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from kdsl.backend.passes.analysis.affine import Affine, Bounds, Poly, affine_of
+from kdsl.backend.passes.analysis.estimates import memory_ops
 from kdsl.backend.passes.analysis.limits import Limits, limits_for, within_limits
 from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.core.dead import remove_dead_code
@@ -158,18 +159,25 @@ class _Nest:
             elif op.kind is ops.load and op.args[1] in sound and op.args[0] not in self.variant:
                 yield op
 
-    def for_any_shape(self, region: Region) -> Iterator[Op]:
-        """The ops that are under no test of a shape.
+    def for_any_shape(self, region: Region, touched: Collection[Values] = ()) -> Iterator[Op]:
+        """The ops that depend on no test of a shape. `touched` are the places accessed around them.
 
         Such a test may choose the buffer, or have replaced a check, as of the size in `item()`.
         The index proofs know of neither.
         """
+        touched = {*touched, *(op.args[:2] for op in memory_ops(region.ops))}
         for op in region.ops:
             yield op
             tests = op.regions[0].results if op.kind is ops.while_ else op.args
-            if op.kind not in (ops.if_, ops.while_) or not self.may_test_shape(tests):
-                for inner in op.regions:
-                    yield from self.for_any_shape(inner)
+            if op.kind in (ops.if_, ops.while_) and self.may_test_shape(tests):
+                continue
+            code = [x for inner in op.regions for x in self.for_any_shape(inner, touched)]
+            if op.kind is ops.for_:
+                # A count of trips is a test too: a stretched `a[i, :1]` may be empty if it is 0.
+                own = defined_in(op)
+                fixed = {x for x in memory_ops(code) if x.args[1] not in own}
+                code = [x for x in code if x not in fixed or x.args[:2] in touched]
+            yield from code
 
     def may_test_shape(self, conditions: Values) -> bool:
         """Whether some part never changes, or compares what may be the length of a slice."""
