@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -104,12 +103,18 @@ class Model(WithIndexSpace):
         watch = Watch(options)
         try:
             return self._compile(function, watch.options, leaves)
+        except (CompileError, MachineError) as error:
+            if not watch.changed:
+                raise
+            refusal = error
+        # A changed nest may need more room, or no longer stream or take the lanes.
+        again = Watch(replace(options, as_written=True))
+        try:
+            return self._compile(function, again.options, leaves)
         except (CompileError, MachineError):
-            # A changed nest may need more room, or no longer stream or take the lanes.
-            if watch.changed:
-                with suppress(CompileError, MachineError):
-                    return self._compile(function, replace(options, as_written=True), leaves)
-            raise
+            if again.passes > watch.passes:  # it got past what stopped the first try
+                raise
+        raise refusal
 
     def _compile(self, function: Function, options: Options, leaves: Sequence[Any]) -> Compiled:
         header, stand_ins = self._bind(function, leaves)

@@ -42,16 +42,16 @@ _NAMES: set[str] = set()  # of the passes below
 
 
 class Watch:
-    """Compile with its `options`, and it tells whether a nest pass has changed anything."""
+    """Compile with its `options` to count the passes, and see if a nest pass changed anything."""
 
     def __init__(self, options: Options) -> None:
         self.options, self.observer = replace(options, observer=self.see), options.observer
         self.last: Function | None = None
-        self.changed = False
+        self.changed, self.passes = False, 0
 
     def see(self, name: str, function: Function) -> None:
         self.changed |= name in _NAMES and function is not self.last
-        self.last = function
+        self.last, self.passes = function, self.passes + 1
         if self.observer:
             self.observer(name, function)
 

@@ -180,6 +180,18 @@ def test_a_nest_stays_as_written_if_the_other_order_cannot_stream():
     agrees(corner, "ascend", whole_numbers((30, 30), (30, 30), (30, 2200)))
 
 
+def test_a_nest_that_can_stay_as_written_hides_no_later_error():
+    def corner(a, b, wide):
+        for i in range(30):
+            for j in range(30):
+                b[j, i] = a[j, i] + wide[i, j]
+        for i in range(30):
+            b[0, i] = np.float64(a[0, i]) / 3
+
+    with pytest.raises(kdsl.CompileError, match="no f64 values"):
+        agrees(corner, "ascend", whole_numbers((30, 30), (30, 30), (30, 2200)))
+
+
 def test_a_loop_stays_whole_if_there_is_no_room_between_its_parts():
     def hashed(table, places, out):
         s = i32(1)
