@@ -97,8 +97,10 @@ class AscendProgram(ModelProgram):
         except CompileError as error:  # TileLang may lack only what a changed nest needs
             try:
                 text = self._tilelang(*self.as_written())
-            except (CompileError, MachineError):
+            except MachineError:
                 raise error from None
+            except CompileError as other:  # the try that got further names the real obstacle
+                raise max(error, other, key=lambda x: x.at.outermost.line) from None
         Path(path).write_text(text, "utf-8")
 
     def _tilelang(self, function: Function, loops: Sequence[Loop]) -> str:

@@ -160,3 +160,15 @@ def test_a_flat_loop_is_exported_as_written_if_its_nest_cannot_be(tmp_path):
     a, b = np.arange(100, dtype=np.uint8).reshape(20, 5), np.zeros((20, 5), np.uint8)
     run_back(plus_first, (a, b), "ascend", tmp_path / "flat.py", on="ascend")
     assert b.tolist() == (a + a[:, :1]).tolist()
+
+
+def test_a_loop_that_exports_as_written_hides_no_later_error(tmp_path):
+    @kdsl.kernel
+    def plus_first(a, b):
+        for i, j in np.ndindex(a.shape):
+            b[i, j] = a[i, j] + a[i, 0]
+        kdsl.printf("%d", b[0, 0])
+
+    program = plus_first.compile(*(np.ones((20, 5), np.uint8) for _ in "ab"), target="ascend")
+    with pytest.raises(kdsl.CompileError, match="no printf"):
+        program.export(tmp_path / "flat.py")
