@@ -31,6 +31,11 @@ def broken(a):
 
 def echo(file, x, scale=1):
     return x * scale
+
+def corner(a, b, wide):
+    for i in range(30):
+        for j in range(30):
+            b[j, i] = a[j, i] + wide[i, j]
 """
 HALVES = ["k s.py:multiply_add", *["f16[64]"] * 3]
 
@@ -189,6 +194,14 @@ def test_show_the_ir_and_the_passes(cli):
     assert re.search(r"f32x\d+ = fma", cli("show", HALVES[0], *["f32[64]"] * 3, "--ir"))
     passes = cli("show", *HALVES, "--target", "pe", "--passes")
     assert passes.startswith("== trace") and "fma" in passes and "\n+ " in passes
+
+
+def test_the_passes_say_which_try_was_given_up(cli):
+    shapes = "f32[30,30]", "f32[30,30]", "f32[30,2200]"
+    passes = cli("show", "k s.py:corner", *shapes, "--target", "ascend", "--passes")
+    given_up, kept = passes.split("== refused")
+    assert "== interchange_loops\n" in given_up and "== interchange_loops: no change" in kept
+    assert "== bind: no change" in kept
 
 
 def test_compare_covers_every_target_and_explains_refusals(cli):

@@ -37,6 +37,7 @@ from kdsl.study.report import serialise, words
 from kdsl.study.report.text import table
 from kdsl.study.run_report import RunReport
 
+_AGAIN = "refused: the passes start again from the trace"
 _COLOURS = {
     r"(?m)^(Costliest instructions|Stalls|Loops|Rounding|Advice|Notes|Printed|== .*)$": "bold",
     r"(?m)^(Parameters|Types|Instructions)$": "bold",
@@ -251,6 +252,8 @@ def _passes(
     stages = [("trace", ir_text(traced.function))]
 
     def observe(name: str, function: Function) -> None:
+        if len(stages) > 1 and name == "bind":  # a model's next try
+            stages.append((_AGAIN, stages[0][1]))
         stages.append((name, ir_text(function)))
 
     leaves = call.leaves(traced.function.interface, traced.captured_arrays)
@@ -261,6 +264,9 @@ def _passes(
     finally:  # the passes that led to a refusal are worth reading too
         yield f"== trace\n{stages[0][1]}"
         for (_, before), (name, after) in pairwise(stages):
+            if name == _AGAIN:
+                yield f"== {name}\n"
+                continue
             changes = "\n".join(_changes(before.splitlines(), after.splitlines()))
             yield f"== {name}\n{changes}\n" if changes else f"== {name}: no change\n"
 
