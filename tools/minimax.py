@@ -45,7 +45,7 @@ def odd_series(name: str, f: Curve, reach: float, **terms: int) -> Fit:
     """f(x) = x + x^3 P(x^2) up to |x| = reach, in relative error."""
     return Fit(
         name,
-        f"{f.__name__}(x) = x + x^3 P(x^2)",
+        f"{name.removesuffix('_FAST').lower()}(x) = x + x^3 P(x^2)",
         lambda z: (f(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
         lambda z: z * mp.sqrt(z) / f(mp.sqrt(z)),
         0,

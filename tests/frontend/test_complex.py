@@ -66,7 +66,7 @@ EXACT = [
     (turns_complex, whole(9), 1j),
     (temporaries, wave(6, dtype=np.complex64)),
     (lambda z: (z.sum(), z[:4].prod(), z.cumsum(), z @ z, np.outer(z, z), z.mean()), wave(8)),
-    (lambda z: (z.max(), z.argmin(), z.any(), np.count_nonzero(z), z.var()), wave(8)),
+    (lambda z: (z.max(), z.argmin(), z.any(), np.int64(np.count_nonzero(z)), z.var()), wave(8)),
     (lambda z, w: (z * w - 2, -z, z**3, z**0, z == w, bool(z), z.conjugate()), 2 + 1j, 3j),
     (lambda z, n: z**n, np.complex64(1 - 1j), 7),
     (lambda x, y: (complex(x, y), complex(x), x.imag, type(x * 1j) is complex), 1.5, 2),

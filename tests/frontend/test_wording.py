@@ -59,7 +59,7 @@ def test_misuse_of_every_library_function():
                 refusals += 1
                 words = f"{error.message} {error.help}"
                 assert error.filename == __file__ and not INTERNALS.search(words), (function, words)
-                quoted = set(re.findall(r"`(\w+)`", words)) - {"out"}
+                quoted = set(re.findall(r"`(\w+)`", words)) - {"out", "object"}  # NumPy's own
                 assert not quoted & private, (function, words)
     assert refusals > 3000
 
