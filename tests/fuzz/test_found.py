@@ -360,6 +360,54 @@ def arguments():
     return [data(f32, 0).reshape(40, 0), data(f32, 0), data(f32, 40, 1)]
 """
 
+FOUND["a load left the test of a chosen view's length", "avx2"] = """
+def kernel(a, s, k):
+    for j in range(len(s)):
+        row = a[j]
+        v = row if s[j] > 2 else row[:k]
+        s[j] = v.item() if v.size == 1 else 0
+
+def arguments():
+    return [data(f32, 0).reshape(40, 0), data(f32, 40, 1), 3]
+"""
+
+FOUND["a load left the test of a length from an inner loop", "avx2"] = """
+def kernel(a, s, u):
+    for j in range(len(s)):
+        v = a[j]
+        for c in range(u[j]):
+            v = v[: int(s[j])]
+        s[j] = v.item() if v.size == 1 else 0
+
+def arguments():
+    return [data(f32, 0).reshape(40, 0), data(f32, 40, 1), data(u8, 40, 3)]
+"""
+
+FOUND["a choice of buffer was chosen from again", "avx2"] = """
+def kernel(a, b, s):
+    w = b.reshape(40)
+    v = a.reshape(40) if len(a) == 40 else w
+    for j in range(len(s)):
+        x = v if s[j] > 2 else w
+        s[j] = x[j]
+
+def arguments():
+    return [data(f32, 3, swapped=True), data(f32, 40), data(f32, 40, 1)]
+"""
+
+FOUND["a choice of buffer was carried from trip to trip", "avx2"] = """
+def kernel(a, b, s):
+    w = b.reshape(40)
+    v = a.reshape(40) if len(a) == 40 else w
+    for j in range(len(s)):
+        s[j] = v[j]
+        if s[j] > 2:
+            v = w
+
+def arguments():
+    return [data(f32, 3, swapped=True), data(f32, 40), data(f32, 40, 1)]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):

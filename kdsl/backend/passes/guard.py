@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from kdsl.backend.passes.analysis.affine import Affine, Bounds, Poly, affine_of
 from kdsl.backend.passes.analysis.estimates import memory_ops
@@ -10,7 +11,15 @@ from kdsl.backend.passes.core.context import Context
 from kdsl.backend.passes.core.dead import remove_dead_code
 from kdsl.backend.passes.core.emit import Values
 from kdsl.backend.passes.core.fold import Folder
-from kdsl.backend.passes.core.rewrite import HotRewriter, Rewriter, defined_in, hot_regions, inside
+from kdsl.backend.passes.core.rewrite import (
+    HotRewriter,
+    Rewriter,
+    carried,
+    defined_in,
+    hot_regions,
+    inside,
+    trip_count,
+)
 from kdsl.ir import ops
 from kdsl.ir.nodes import Const, Function, Op, Region, Value
 from kdsl.ir.opkind import Effect
@@ -180,17 +189,52 @@ class _Nest:
             yield from code
 
     def may_test_shape(self, conditions: Values) -> bool:
-        """Whether some part never changes, or compares what may be the length of a slice."""
-        pending, seen = list(conditions), set()
+        """Whether some part never changes, or compares what may describe a view.
+
+        That is the length of a slice, or a choice among integers from outside: a view that is
+        chosen or carried has such a length, and such a number for its buffer.
+        """
+        pending, seen = list(filter(_may_describe_view, conditions)), set()
         while pending:
             if isinstance(x := pending.pop(), Const) or x in seen:
                 continue
             seen.add(x)
-            if x.kind in _CLAMPS if x in self.variant else x.type.is_bool:
+            if x not in self.variant:
+                if x.type.is_bool:
+                    return True
+            elif x.kind in _CLAMPS:
                 return True
-            if x in self.variant and x.op and x.op.effect <= Effect.PARTIAL:
-                pending += [y for y in x.args if y.type.is_bool or y.type is INT]
+            elif choice := self.choices.get(x):
+                tests, options = choice
+                if any(y not in self.variant and not isinstance(y, Const) for y in options):
+                    return True
+                pending += [*tests, *options]
+            elif x.op and x.op.effect <= Effect.PARTIAL:
+                pending += filter(_may_describe_view, x.args)
         return False
+
+    @cached_property
+    def choices(self) -> dict[Value, tuple[Values, Values]]:
+        """For a value that is one of several: what decides, and the options."""
+        found: dict[Value, tuple[Values, Values]] = {}
+        for op in self.loop, *inside(self.loop):
+            if op.kind is ops.select:
+                found[op.result] = op.args[:1], op.args[1:]
+            elif op.kind is ops.if_:
+                for result, *options in zip(
+                    op.results, *(x.results for x in op.regions), strict=True
+                ):
+                    found[result] = op.args, tuple(options)
+            elif op.kind in (ops.for_, ops.while_):
+                tests = (*trip_count(op), *op.regions[0].results[:1])
+                for initial, param, following, result in carried(op):
+                    found[param] = (), (initial, following)
+                    found[result] = tests, (param,)
+        return found
+
+
+def _may_describe_view(x: Value) -> bool:
+    return x.type.is_bool or x.type is INT
 
 
 class _Guarding(HotRewriter):
