@@ -294,8 +294,18 @@ def broadcast_shape(a: Shape, b: Shape) -> Shape:
 def _is_not_stretched(extent: Integer, result: Integer) -> Condition:
     if (known := _known(extent)) is not None:
         return known != 1
-    at_most_one = isinstance(extent, Scalar) and extent.value in current().at_most_one
-    return not at_most_one and equal(extent, result)  # an extent that is not equal is 1
+    return not _is_at_most_one(extent) and equal(extent, result)  # an extent that is not equal is 1
+
+
+def _is_at_most_one(extent: Integer) -> bool:
+    return isinstance(extent, Scalar) and extent.value in current().at_most_one
+
+
+def _is_checked(index: Value) -> bool:
+    """Whether it comes from a subscript, and not from the loops over a whole array."""
+    if index.kind in (ops.add, ops.sub, ops.mul, ops.neg, ops.floordiv, ops.mod):
+        return any(map(_is_checked, index.args))
+    return index.kind is ops.index
 
 
 def stretch(x: Array, shape: Shape) -> Lazy:
@@ -309,6 +319,10 @@ def stretch(x: Array, shape: Shape) -> Lazy:
         steps = [1 if isinstance(e, Scalar) and e.value in assumed else e for e in exact]
         own = index[len(index) - len(steps) :]
         moved = [multiply(i, call(int, step)) for i, step in zip(own, steps, strict=True)]
+        for axis, (i, (extent, _)) in enumerate(zip(own, pairs, strict=True)):
+            if _is_at_most_one(extent) and isinstance(i, Scalar) and _is_checked(i.value):
+                # Only that check shows the axis is not empty, so the address must depend on it.
+                moved[axis] = call(min, i, 0)
         return source.element([0] * (x.ndim - len(moved)) + moved)
 
     # Short rows of a fixed length are run through several at a time, so the axis before counts too.

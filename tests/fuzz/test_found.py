@@ -408,6 +408,27 @@ def arguments():
     return [data(f32, 3, swapped=True), data(f32, 40), data(f32, 40, 1)]
 """
 
+FOUND["a stretched empty slice was loaded without its subscript", "avx2"] = """
+def kernel(a, b, s, u):
+    s[0] = (a[0, :1] * b).sum()
+    for j in range(len(s)):
+        s[j] = (a[j, :1] * b)[u[j]] if u[j] < len(b) else 0
+
+def arguments():
+    return [data(f32, 0).reshape(40, 0), data(f32, 0), data(f32, 40, 1), data(u8, 40, 3)]
+"""
+
+FOUND["a stretched empty slice was loaded ahead of its subscript's loop", "avx2"] = """
+def kernel(a, b, k):
+    x = (a[0, :1] * b).sum()
+    for i in range(len(b)):
+        x += (a[k, :1] * b)[i]
+    return x
+
+def arguments():
+    return [data(f32, 0).reshape(40, 0), data(f32, 0), 3]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):
