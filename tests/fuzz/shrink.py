@@ -73,7 +73,7 @@ def _edits(tree):
     functions = _functions(tree)
     options = tree.body[0].value
     for key, value in zip(options.keys, options.values, strict=True):
-        if (key.value, value.value) in (("reorder", True), ("threads", 3)):
+        if (key.value, ast.literal_eval(value)) in (("reorder", True), ("threads", 3)):
             yield options, value, ast.Constant({"reorder": False, "threads": 1}[key.value])
     code = [function for name, function in functions.items() if name != "arguments"]
     for wanted in (ast.stmt, ast.expr):
