@@ -123,8 +123,12 @@ def wider(a: ItemType | None, b: ItemType | None) -> ItemType | None:
     return Pooled(wider(a.item, b.item), a.ndim)
 
 
+def _is_held(origin: Hashable) -> bool:
+    return origin is FOREIGN or isinstance(origin, Fixed)
+
+
 def let_change(origin: Hashable) -> None:
-    if origin is FOREIGN or isinstance(origin, Fixed):
+    if _is_held(origin):
         fail(*HELD)
     if not holding(origin):
         learn({origin: Holding()})
@@ -170,5 +174,5 @@ def reconsider(mismatch: Mismatch, can_unroll: bool = False) -> None:
             keep_in_memory(origins, items)
     learn(dict.fromkeys(mismatch.lessons, True))
     try_specialising(mismatch.condition)
-    if all(origins) and FOREIGN in origins and not can_unroll:
-        learn({_ANY_LENGTH: True})  # it may be an item of a list in memory, with its length fixed
+    if all(origins) and any(map(_is_held, origins)) and not can_unroll:
+        learn({_ANY_LENGTH: True})  # a list in memory may have fixed its length, or its items'

@@ -429,6 +429,20 @@ def arguments():
     return [data(f32, 0).reshape(40, 0), data(f32, 0), 3]
 """
 
+FOUND["a list of lists of one length did not merge with one of any length", "reference"] = """
+OPTIONS = {'as_written': True}
+def kernel(a):
+    u = w = [[k for k in a[: a[0]]] for _ in range(a[1])]
+    rows = [[[a[0]] for _ in range(a[1])] for _ in a]
+    for _ in a:
+        u = rows[1] if rows else w
+        rows = [u, u]
+    return rows
+
+def arguments():
+    return [np.array([1, 2, 3])]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):
