@@ -150,8 +150,11 @@ def keep_in_memory(origins: Iterable[Hashable], items: Iterable[object] = ()) ->
     learn(dict.fromkeys(own, Holding(True, reduce(wider, [*known, *types], None))))
 
 
-def refuse(mismatch: Mismatch, what: str) -> NoReturn:
-    """Where a value that could not be merged is read. Another way to trace may yet merge it."""
+def refuse(mismatch: Mismatch, what: str, holder: Hashable = FOREIGN) -> NoReturn:
+    """Where a value that could not be merged is read. Another way to trace may yet merge it.
+
+    `holder` is the origin of the list whose items differ, if they are a list's.
+    """
     context = current()
     error = CompileError(
         f"{what} is {mismatch.words}", context.builder.at, "use a variable for each"
@@ -159,6 +162,8 @@ def refuse(mismatch: Mismatch, what: str) -> NoReturn:
     if mismatch.loop in context.counters:
         raise Unroll(mismatch.loop, error, partial(reconsider, mismatch))
     reconsider(mismatch)
+    if all(isinstance(x, Poolable) for x in mismatch.values):  # a pool can hold either's copy
+        keep_in_memory([holder])
     raise error
 
 

@@ -185,7 +185,7 @@ class List(Aggregate, Poolable):
             return found
         if not found.values:  # it was changed under another name
             keep_in_memory([self.origin])
-        refuse(found, "this list")
+        refuse(found, "this list", self.origin)
 
     @property
     def stored(self) -> Stored:

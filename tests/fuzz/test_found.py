@@ -443,6 +443,20 @@ def arguments():
     return [np.array([1, 2, 3])]
 """
 
+FOUND["a short list held a different list on each path", "reference"] = """
+OPTIONS = {'as_written': True}
+def kernel(a):
+    u, rows, more = [a[1]] * a[0], [], []
+    rows[1:] = [[a[0]]]
+    for _ in a[:3]:
+        rows = [[*item, a[0]] for item in more]
+        rows.append(u)
+    return rows
+
+def arguments():
+    return [np.array([2, 5, 3])]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):
