@@ -250,7 +250,7 @@ class Nests(Lines):
         """A row's counter is used as a number, beside one that may not fit 32 bits."""
         self.m = min(self.m, 5)
         far = self.pick(
-            ("i", "3 * i - m", "i * 2**28", "int(i32(k * 2**29))", "(k - 2 & 2**40 - 1)")
+            ("i", "3 * i - m", "i * 2**28", "int(i32(i64(k) * 2**29))", "(k - 2 & 2**40 - 1)")
         )
         forms = "(j + w) % 7", "(j - w) // 5 & 63", "min(j + w, 99) & 63", "j - w < 2 * j % 5"
         self.emit(0, "for i in range(m):", f"    w = {far}", "    " + self.over("j", "n"))
