@@ -457,6 +457,16 @@ def arguments():
     return [np.array([2, 5, 3])]
 """
 
+FOUND["an op with a machine's own attribute was folded", "blackhole"] = """
+OPTIONS = {'elementwise': True}
+def kernel(a, b, k):
+    zero = a // 0
+    return min(zero * k, zero * b)
+
+def arguments():
+    return [data(u32, 16, 25, 'small'), data(bool_, 16, 35, 'small'), u32(4294967295)]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):

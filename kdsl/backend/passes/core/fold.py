@@ -72,10 +72,12 @@ class Simplifier(RuleBuilder):
                 return None
         if not op.kind.evaluate or len(op.results) != 1 or op.result.type.is_buffer:
             return None
-        if not op.kind.folds(*values, **op.attrs):
+        # A machine's own attributes are hints to its lowering, and no part of the op's meaning.
+        attrs = {x.name: op.attrs[x.name] for x in op.kind.attributes if x.name in op.attrs}
+        if not op.kind.folds(*values, **attrs):
             return None
         with np.errstate(all="ignore"):
-            return const(op.result.type, op.kind.evaluate(op.result.type, *values, **op.attrs))
+            return const(op.result.type, op.kind.evaluate(op.result.type, *values, **attrs))
 
 
 class Folder(Simplifier):
