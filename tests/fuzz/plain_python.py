@@ -73,6 +73,9 @@ def binary(name, a, b):
         raise Undecided
     if name == "Pow" and ta in _LIMITS and tb is int and b < 0:
         b = -1 if np.issubdtype(ta, np.signedinteger) else b  # the true sign decides
+    elif name == "Pow" and ta in _LIMITS and tb is int and convert(ta, b) < 0:
+        unsigned = np.dtype(f"u{np.dtype(ta).itemsize}").type  # it wraps, but stays positive
+        return convert(ta, convert(unsigned, a) ** convert(unsigned, b))
     if name != "Div":
         a = convert(tb, a) if ta is int and tb in _LIMITS else a
         b = convert(ta, b) if tb is int and ta in _LIMITS else b
