@@ -301,13 +301,6 @@ def _is_at_most_one(extent: Integer) -> bool:
     return isinstance(extent, Scalar) and extent.value in current().at_most_one
 
 
-def _is_checked(index: Value) -> bool:
-    """Whether it comes from a subscript, and not from the loops over a whole array."""
-    if index.kind in (ops.add, ops.sub, ops.mul, ops.neg, ops.floordiv, ops.mod):
-        return any(map(_is_checked, index.args))
-    return index.kind is ops.index
-
-
 def stretch(x: Array, shape: Shape) -> Lazy:
     """`x` broadcast to a shape that it is known to suit."""
     source = lazy(x)
@@ -320,8 +313,9 @@ def stretch(x: Array, shape: Shape) -> Lazy:
         own = index[len(index) - len(steps) :]
         moved = [multiply(i, call(int, step)) for i, step in zip(own, steps, strict=True)]
         for axis, (i, (extent, _)) in enumerate(zip(own, pairs, strict=True)):
-            if _is_at_most_one(extent) and isinstance(i, Scalar) and _is_checked(i.value):
-                # Only that check shows the axis is not empty, so the address must depend on it.
+            if _is_at_most_one(extent) and isinstance(i, Scalar) and i.value.op:
+                # Not a loop's bare counter, so perhaps a subscript. Only its check shows that the
+                # axis is not empty, and the address must depend on that.
                 moved[axis] = call(min, i, 0)
         return source.element([0] * (x.ndim - len(moved)) + moved)
 

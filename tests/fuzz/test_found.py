@@ -467,6 +467,24 @@ def arguments():
     return [data(u32, 16, 25, 'small'), data(bool_, 16, 35, 'small'), u32(4294967295)]
 """
 
+FOUND["an empty slice that was stretched twice was loaded without its subscript", "avx2"] = """
+def kernel(a, s, u, k):
+    for j in range(len(s)):
+        s[j] = (a[k : k + 1, j] / 2 + 1)[u[j]] if k + int(u[j]) < len(a) else 0
+
+def arguments():
+    return [data(f32, 120).reshape(3, 40), data(f32, 40, 1), data(u8, 40, 3), 10**9]
+"""
+
+FOUND["a stretched empty slice was loaded without its index array", "avx2"] = """
+def kernel(a, s, u, k):
+    for j in range(len(s)):
+        s[j] = (a[k : k + 1, j] / 2)[u[j, None]][0] if k + int(u[j]) < len(a) else 0
+
+def arguments():
+    return [data(f32, 120).reshape(3, 40), data(f32, 40, 1), data(u8, 40, 3), 10**9]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):
