@@ -36,7 +36,7 @@ from kdsl.ir.nodes import Function, Op
 from kdsl.ir.types import BOOL, U16, U32
 from kdsl.library.math import searched
 
-_ALWAYS = {ops.load, ops.store, ops.alloc, ops.table, ops.overlaps, ops.distance, ops.lookup}
+_ALWAYS = {ops.load, ops.store, ops.alloc, ops.overlaps, ops.distance, ops.lookup}
 _ALWAYS |= {ops.index, ops.check, ops.fits, ops.printf, ops.cycles, ops.select, ops.bitcast}
 _MAX_BANKS = 64
 
@@ -48,6 +48,8 @@ def _has(op: Op) -> bool:
         return op.lanes in LENGTHS and _has_vector(op)
     if op.kind in _ALWAYS or has_instruction(op):
         return True
+    if op.kind is ops.table:
+        return op.result.type.element in (BOOL, *TYPES)
     t = op.args[0].type if op.args else None
     if op.kind is ops.convert:
         return t is not None and not t.is_float and op.result.type.is_int
