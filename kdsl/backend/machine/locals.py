@@ -1,4 +1,4 @@
-"""Fits local arrays of i64, such as NumPy makes for `argmax` and `sum`, into a model's words."""
+"""Fits local arrays and tables of i64, such as `argmax` and `take` make, into a model's words."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,7 @@ def narrow_locals(function: Function, machine: Capabilities, leaves: Sequence[ob
 
 
 def _wide_locals(function: Function) -> set[Value]:
-    made = (op.result for op in function.body.walk() if op.kind is ops.alloc)
+    made = (op.result for op in function.body.walk() if op.kind in (ops.alloc, ops.table))
     return {x for x in made if x.type.element is I64}
 
 
@@ -44,6 +44,10 @@ def _fitting(function: Function, word: Type) -> set[Value]:
         fits = op.kind is ops.store and (_python_int(op) or facts.operands[op][2].fits(word))
         if not fits and op.kind is not ops.load:
             found.difference_update(op.args, *(region.results for region in op.regions))
+        if op.kind is ops.table and op.result in found:
+            data = op[ops.DATA]
+            if not np.array_equal(data, data.astype(word.dtype)):
+                found.remove(op.result)
     return found
 
 
@@ -67,6 +71,8 @@ class _Narrower(Rewriter):
         b, args = self.b, self.new(op.args)
         if op.kind is ops.alloc and op.result in self.arrays:
             return b.emit(ops.alloc, *args, **op.attrs | {"element": self.word})
+        if op.kind is ops.table and op.result in self.arrays:
+            return b.emit(ops.table, data=op[ops.DATA].astype(self.word.dtype))
         if self.arrays.isdisjoint(op.args):
             return super().visit(op)
         if op.kind is ops.load:
