@@ -324,7 +324,9 @@ class _NarrowerTo32Bits(_Narrower):
         for check in self.checks.get(site, ()):
             b.at, x = check.conversion.at, self[check.value]
             for condition, holds in check.guard:
-                x = b(ops.select, self[condition], *((x, 0.0) if holds else (0.0, x)))
+                test = self.to(condition, self.held(condition), exact=False)
+                test = test if test.type.is_bool else b(ops.ne, test, 0)
+                x = b(ops.select, test, *((x, 0.0) if holds else (0.0, x)))
             b.emit(ops.fits, x, by=ops.convert, to=self.word)
         b.at = at
 

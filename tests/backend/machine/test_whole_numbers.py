@@ -123,3 +123,30 @@ def test_a_conversion_that_left_its_loop_must_fit_only_if_the_loop_runs(target):
     assert out.tolist() == [10, 0] * 9
     with pytest.raises(kdsl.MachineError, match="overflows"):
         folded.run(a, np.array([2, 1] * 9, "i4"), out, target=target)
+
+
+def test_a_total_of_conversions_must_fit_only_if_its_loop_runs(target):
+    @kdsl.kernel
+    def total(a, counts, out):
+        for i in range(len(a)):
+            x, bits = a[i], 0
+            for _ in range(counts[i]):
+                bits += int(x) & 7
+            out[i] = bits
+
+    a, out = np.array([12, 1e12] * 9, "f4"), np.zeros(18, "i4")
+    total.run(a, np.array([2, 0] * 9, "i4"), out, target=target)
+    assert out.tolist() == [8, 0] * 9
+    with pytest.raises(kdsl.MachineError, match="overflows"):
+        total.run(a, np.array([2, 1] * 9, "i4"), out, target=target)
+
+
+def test_two_factors_do_not_excuse_each_other(target):
+    @kdsl.kernel
+    def product(a, b, out):
+        for i in range(len(a)):
+            out[i] = (~int(a[i]) & 7) * (~int(b[i]) & 7)
+
+    a = np.full(9, 1e12, "f4")
+    with pytest.raises(kdsl.MachineError, match="overflows"):
+        product.run(a, a.copy(), np.zeros(9, "i4"), target=target)

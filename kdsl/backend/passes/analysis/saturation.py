@@ -15,7 +15,7 @@ _CLAMPS = frozenset((ops.min_, ops.max_))
 _ROUNDINGS = (maths.rint, maths.floor, maths.ceil, maths.trunc)
 _MOST_PATHS = 8  # from one conversion to one value; each select in a chain may double them
 
-Guard = tuple[tuple[Value, bool], ...]  # conditions, and what each must be
+Guard = tuple[tuple[Value, bool], ...]  # conditions, and the truth that each must have
 Site = Op | Region  # just before an op, or at the end of a region
 
 
@@ -62,9 +62,12 @@ def conversion_checks(
         """What must hold for operand `n` to matter."""
         if op.kind is ops.select and n:
             return ((op.args[0], n == 1),)
-        if op.kind in (ops.and_, ops.or_) and op.result.type.is_bool:
-            if n or not paths.get(op.args[1]):  # two wrong operands must not excuse each other
-                return ((op.args[1 - n], op.kind is ops.and_),)
+        if op.kind is ops.mul and op.result.type.is_int:  # as by the trips of a loop, for its total
+            decides = facts[op.args[1 - n]].holds(0)
+        else:
+            decides = op.kind in (ops.and_, ops.or_) and op.result.type.is_bool
+        if decides and (n or not paths.get(op.args[1])):  # two wrong ones don't excuse each other
+            return ((op.args[1 - n], op.kind is not ops.or_),)
         return ()
 
     def through(op: Op) -> Iterator[_Path]:
