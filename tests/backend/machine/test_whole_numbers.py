@@ -150,3 +150,25 @@ def test_two_factors_do_not_excuse_each_other(target):
     a = np.full(9, 1e12, "f4")
     with pytest.raises(kdsl.MachineError, match="overflows"):
         product.run(a, a.copy(), np.zeros(9, "i4"), target=target)
+
+
+def test_a_condition_excuses_a_conversion_however_many_ways_it_goes_on(target):
+    def polynomial(a, m, n, out):
+        for i in range(len(a)):
+            x, t, s = a[i], int(out[i]), 0
+            p = int(x) & 7 if m[i] > 0 else 1
+            q = int(x) & 3 if n[i] > 0 else 2
+            for c in (1, 2, 3, 4, 5):
+                s = s * t + p * c + q
+            for bit in (1, 2, 4, 8):
+                s = s + 3 if t & bit else s ^ 5
+            out[i] = s
+
+    a, m = np.array([12, 1e12] * 9, "f4"), np.array([2, 0] * 9, "i4")
+    got, want = np.tile(np.arange(18, dtype="i4"), (2, 1))
+    polynomial(a, m, m, want)
+    compiled = kdsl.kernel(polynomial)
+    compiled.run(a, m, m.copy(), got, target=target)
+    assert got.tolist() == want.tolist()
+    with pytest.raises(kdsl.MachineError, match="overflows"):
+        compiled.run(a, m, m + 1, np.ones(18, "i4"), target=target)

@@ -39,6 +39,11 @@ class _Path(NamedTuple):
     lacking: frozenset[OpKind] = _CLAMPS  # the clamps that would hide it; none once it is mixed
     guard: Guard = ()
 
+    def covers(self, other: "_Path") -> bool:
+        """Whether this one is checked whenever the other would be."""
+        alike = self.conversion is other.conversion and self.lacking in (other.lacking, frozenset())
+        return alike and set(self.guard) <= set(other.guard)
+
 
 def conversion_checks(
     code: Region, facts: Facts, word: Type, launched: set[Op]
@@ -82,7 +87,7 @@ def conversion_checks(
                 elif op.kind is not ops.select:
                     lacking = frozenset()
                 gates = gate(op, n) if op.lanes == conversion.lanes else ()
-                yield _Path(conversion, lacking, guard + gates)
+                yield _Path(conversion, lacking, tuple(dict.fromkeys(guard + gates)))
 
     def show(site: Site, found: Iterable[_Path]) -> None:
         for path in found:
@@ -112,15 +117,24 @@ def conversion_checks(
 
 
 def _merged(paths: Iterable[_Path]) -> list[_Path]:
-    """Too many from one conversion become one, with the conditions that they share."""
+    """Of too many from one conversion, each keeps its nearest condition and the shared ones."""
     groups: defaultdict[Op, list[_Path]] = defaultdict(list)
-    for path in dict.fromkeys(paths):
+    for path in _needed(paths):
         groups[path.conversion].append(path)
     for conversion, group in groups.items():
         if len(group) > _MOST_PATHS:
             shared = tuple(x for x in group[0].guard if all(x in path.guard for path in group))
-            group[:] = [_Path(conversion, frozenset(), shared)]
+            nearest = (tuple(x for x in path.guard if x not in shared)[:1] for path in group)
+            group[:] = _needed(_Path(conversion, frozenset(), x + shared) for x in nearest)
     return [path for group in groups.values() for path in group]
+
+
+def _needed(paths: Iterable[_Path]) -> list[_Path]:
+    kept: list[_Path] = []
+    for path in sorted(paths, key=lambda x: len(x.guard)):
+        if not any(other.covers(path) for other in kept):
+            kept.append(path)
+    return kept
 
 
 def _may_saturate(op: Op, word: Type) -> bool:
