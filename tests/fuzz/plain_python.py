@@ -63,6 +63,8 @@ def convert(t, x):
 
 
 def binary(name, a, b):
+    if name == "Pow" and type(a) in FLOAT_TYPES and type(b) is int and b == 2:
+        return a * a  # as the manual has it; NumPy's scalars call `pow`, which may round a tie up
     function, ta, tb = OPERATORS[name], kind(a), kind(b)
     if ta in (int, float) and tb in (int, float):
         if name == "Div" and ta is tb is int and b:
