@@ -75,6 +75,9 @@ class Nests(Lines):
         self.emit(0, self.over("i", "n", 1))
         if self.chance(40):
             self.emit(1, f"y[i] = {step.format('y[i - 1]')}")
+        elif self.chance(40):  # two variables that share their next value
+            step = self.pick((step, step.replace("x[i]", "u")))
+            self.emit(1, f"s = u = {step.format('s')}", f"y[i] = {self.pick(('s', 'u'))}")
         else:
             lines = [f"{'if z[i] > 0: ' * self.chance(30)}s = {step.format('s')}", "y[i] = s"]
             self.emit(1, *lines[:: self.pick((1, 1, -1))])

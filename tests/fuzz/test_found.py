@@ -485,6 +485,34 @@ def arguments():
     return [data(f32, 120).reshape(3, 40), data(f32, 40, 1), data(u8, 40, 3), 10**9]
 """
 
+FOUND["two totals with one next value each took the other for a term", "avx2"] = """
+def kernel(out, a, b):
+    for i in range(len(out)):
+        a = b = a + b
+        out[i] = a
+
+def arguments():
+    return [data(i32, 40), i32(1), i32(2)]
+"""
+
+FOUND["a total was added to itself through the element that it had stored", "avx512"] = """
+def kernel(a, total):
+    for i in range(len(a) - 1):
+        total = total + a[i]
+        a[i + 1] = total
+
+def arguments():
+    return [data(i32, 70, 1, 'small'), i32(3)]
+"""
+
+FOUND["the oracle squared a scalar with pow", "cpu"] = """
+def kernel(x):
+    return x ** 2
+
+def arguments():
+    return [f32(2.5462065)]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):

@@ -119,6 +119,9 @@ def _scan(body: Region, position: int, made: int) -> Scan | None:
     total = chain(Region((body.params[0], param), body.ops[: made + 1], (FALSE, following)), 0)
     if not total or param.type.is_bool:
         return None
+    twins = {x for x, then in zip(body.params, body.results, strict=True) if then is following}
+    if any(x in twins - {param} for op in body.ops[: made + 1] for x in reads(op)):
+        return None  # in `a = b = a + b`, neither is a term that is known ahead of the other
     later = [x for op in body.ops[made + 1 :] for x in reads(op)]
     later += [x for n, x in enumerate(body.results) if n != position + 1]
     partial = total.members - {param, following}
