@@ -116,8 +116,6 @@ def branch(
             merged[variable] = template = join(pair[0], pair[1], chooses=True)
         except Mismatch as mismatch:
             mismatch.condition = condition if mismatch.condition is None else mismatch.condition
-            if variable is outcome:
-                refuse(mismatch, "this")
             merged[variable] = mismatch
             continue
         if isinstance(template, Choice):
@@ -132,6 +130,8 @@ def branch(
         raise Unreachable
     for variable, template in merged.items():
         variable.set(instantiate(template, values, variable.name))
+    if isinstance(outcome.value, Mismatch):  # only now do the lists in it have their contents
+        refuse(outcome.value, "this")
     return outcome.value
 
 

@@ -513,6 +513,19 @@ def arguments():
     return [f32(2.5462065)]
 """
 
+FOUND["an expression chose between lists of lists of two lengths", "cpu"] = """
+OPTIONS = {'as_written': True}
+def kernel(a):
+    x, y = a[0], a[1]
+    u = [[x, y] for _ in range(y % 2 + 1)]
+    v = [list(a) for _ in range(y % 2 + 1)]
+    one, two = [u], [v, v]
+    return one if y % 2 else two, two if y % 2 else one
+
+def arguments():
+    return [data(i64, 7, 12)]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):
