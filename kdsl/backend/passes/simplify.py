@@ -9,10 +9,10 @@ from kdsl.backend.passes.core.dead import remove_dead_code
 from kdsl.backend.passes.core.emit import Values
 from kdsl.backend.passes.core.fold import Folder
 from kdsl.backend.passes.core.rewrite import Rewriter, carried, other_operand
-from kdsl.backend.passes.core.rules import count_steps_plainly
 from kdsl.ir import bytewise, ops
 from kdsl.ir.nodes import Const, Function, Op, Value, const
 from kdsl.ir.opkind import Effect, OpKind
+from kdsl.ir.types import I32, INT
 
 
 def tidy(function: Function, context: Context) -> Function:
@@ -167,7 +167,13 @@ def _steps_between_near_ends(
 ) -> Value | None:
     furthest = high.high + op[ops.INCLUSIVE] - min(low.low, 0)
     near = step.low > 0 and furthest <= args[0].type.limits[1]
-    return count_steps_plainly(b, args, **op.attrs) if near else None
+    # Without 64-bit integers, a distance that does not fit is an error like any other. An end that
+    # can never fit is left for `narrow` to refuse, since folding might wrap it unseen.
+    checked = not b.machine.holds(INT) and all(x.meet(Range.of(I32)).fits(I32) for x in (low, high))
+    if not (near or checked):
+        return None
+    end = b(ops.max_, b(ops.add, args[1], int(op[ops.INCLUSIVE])), args[0])
+    return b.ceil_div(b(ops.sub, end, args[0]), args[2])
 
 
 @_given_ranges(ops.index)

@@ -172,3 +172,22 @@ def test_a_condition_excuses_a_conversion_however_many_ways_it_goes_on(target):
     assert got.tolist() == want.tolist()
     with pytest.raises(kdsl.MachineError, match="overflows"):
         compiled.run(a, m, m + 1, np.ones(18, "i4"), target=target)
+
+
+def test_a_loop_between_ends_far_beyond_a_word_is_refused(target):
+    @kdsl.kernel
+    def down_from_the_greatest(out, least):
+        j = 2**63 - 1
+        while j >= least:
+            out[0] += 1
+            j -= 2**61
+
+    @kdsl.kernel
+    def further_than_64_bits(out, least):
+        for t in range(len(out)):
+            for _ in range(t - 2**62 - 5, t + 2**62, 2**61):
+                out[t] += 1
+
+    for kernel in down_from_the_greatest, further_than_64_bits:
+        with pytest.raises(kdsl.CompileError, match="does not fit a Python integer"):
+            kernel.run(np.zeros(3, "i4"), 5, target=target)

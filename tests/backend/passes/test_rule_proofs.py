@@ -111,11 +111,6 @@ def conversions(kind):
     yield from (make(kind, counters, to=to, **how[-1]) for to in types[1:])
 
 
-def steps(kind):
-    for inclusive in (False, True):
-        yield make(kind, *variables(I8), Value(I8, name="step"), inclusive=inclusive)
-
-
 def across_lanes(kind):
     for t in (BOOL, I8):
         x, same = Value(t.vector(2)), build.splat(variables(t)[0], 2)
@@ -154,7 +149,6 @@ def indices(kind):
 
 SPECIAL_OPERANDS = {
     ops.select: choices,
-    ops.count_steps: steps,
     ops.shuffle: shuffles,
     ops.index: indices,
     **dict.fromkeys([ops.convert, ops.bitcast, ops.reinterpret], conversions),
@@ -167,14 +161,6 @@ SPECIAL_OPERANDS = {
 @cache
 def cases(kind):
     return list(filter(None, SPECIAL_OPERANDS.get(kind, arithmetic)(kind)))
-
-
-def stated_precondition(rule, op, formulas):
-    if rule is not rules.count_steps_in_narrow_integers:
-        return None
-    low, high, step = (resized(I8, formulas[x][0], 10) for x in op.args)
-    end = high + int(op[ops.INCLUSIVE])
-    return z3.And(step > 0, end <= 127, end - low <= 127)  # beyond that, a `fits` check fails
 
 
 def replacement(rule, op, *more):
@@ -201,9 +187,7 @@ def prove_rule(rule, kinds):
         if found := replacement(rule, op):
             code, results, line = found
             lines.add(line)
-            wrong = formulas.differ(op, code, results)
-            given = stated_precondition(rule, op, formulas)
-            failures.append((op, wrong if given is None else z3.And(given, wrong)))
+            failures.append((op, formulas.differ(op, code, results)))
     assert_impossible(failures)
     assert not unreached_rewrites(rule, lines), "no case in this file reaches a rewrite"
 

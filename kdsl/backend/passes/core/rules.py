@@ -136,22 +136,6 @@ def divide_by_power_of_two(b: RuleBuilder, op: Op) -> Value | None:
     return b(ops.shr, x, shift) if op.kind is ops.floordiv else b(ops.and_, x, (1 << shift) - 1)
 
 
-def count_steps_plainly(
-    b: RuleBuilder, operands: Sequence[Value], inclusive: bool = False
-) -> Value:
-    """For a positive step, and ends whose distance fits their type."""
-    low, high, step = operands
-    span = b(ops.sub, b(ops.max_, b(ops.add, high, int(inclusive)), low), low)
-    return b.ceil_div(span, step)
-
-
-@rule(ops.count_steps)
-def count_steps_in_narrow_integers(b: RuleBuilder, op: Op) -> Value | None:
-    """Without 64-bit integers, a distance that does not fit is an error like any other."""
-    wide = b.machine.holds(op.result.type)
-    return None if wide else count_steps_plainly(b, op.args, **op.attrs)
-
-
 @rule(ops.fma)
 def drop_neutral_addend(b: RuleBuilder, op: Op) -> Value | None:
     x, y, z = op.args
