@@ -51,9 +51,17 @@ def _require_not_tiny(*values):
         raise Unspecified("a denormal")
 
 
+def _operand(t, x):
+    """A Python float comes as an f32 and not through Dst, so a narrow type's denormal may last."""
+    converted = convert(t, x)
+    if type(x) is float and _CLOSE < _sizes(converted) < _least(converted):
+        raise Unspecified("a denormal")
+    return converted
+
+
 def _mad(chip, a, b, c, t=None):
     t = _on_machine(t or kind(a * b + c))
-    a, b, c = (convert(np.float32, flushed(convert(t, x))) for x in (a, b, c))
+    a, b, c = (convert(np.float32, flushed(_operand(t, x))) for x in (a, b, c))
     return flushed(convert(t, sfpu.mad(a, b, c, chip)))
 
 
@@ -104,7 +112,7 @@ class TensixOracle(Oracle):
         plain = binary(name, a, b)
         if (t := kind(plain)) not in FLOAT_TYPES:
             return plain
-        a, b = (convert(_on_machine(t), x) for x in (a, b))
+        a, b = (_operand(_on_machine(t), x) for x in (a, b))
         if name in ("Add", "Sub", "Mult", "Pow"):
             return flushed(binary(name, flushed(a), flushed(b)))
         _require_not_tiny(a, b, plain)

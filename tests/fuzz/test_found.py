@@ -526,6 +526,15 @@ def arguments():
     return [data(i64, 7, 12)]
 """
 
+FOUND["the oracle flushed a constant that only fp8 holds as a denormal", "wormhole"] = """
+OPTIONS = {'elementwise': True}
+def kernel(x):
+    return 0.001 * x
+
+def arguments():
+    return [np.full(4, -8, e4m3fn)]
+"""
+
 
 @pytest.mark.parametrize(("fault", "way"), FOUND)
 def test_a_fault_stays_fixed(fault, way):
