@@ -51,7 +51,8 @@ def strip_lanes(plan: Plan, lanes: int) -> int:
         serial = any(isinstance(group, InOrder) for group in plan.recurrences)
         registers = 2 if irregular or serial else _USUAL_REGISTERS
         if any(isinstance(group, Cursor) for group in plan.recurrences):
-            registers = _MOST_REGISTERS  # a compressing store has a fixed cost, best shared widely
+            # A compressing store has a fixed cost, best shared widely; but mask registers are few.
+            registers = _USUAL_REGISTERS if machine.masks_stores else _MOST_REGISTERS
         room = machine.vector_registers * 3 // 2 - _broadcasts(plan)
         registers = min(registers, room // _pressure([plan.body], plan))
         if not irregular and _critical_path(plan.body.params, code, machine) > _OVERLAPPED:
