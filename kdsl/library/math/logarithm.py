@@ -31,10 +31,9 @@ def split(x: Number) -> Pair:
 
 # As `split`, for subnormals too. Unless x is positive and finite, the forms differ.
 split_any = OpKind("split_any", lambda x: (same(1, FLOATS)(x), x))
-_PARTS = (maths.exponent, maths.significand)
 
 
-@expands(split_any, needs=_PARTS)
+@expands(split_any, needs=(maths.exponent, maths.significand))
 def split_by_parts(x: Number) -> Pair:
     n, m = maths.exponent(x), maths.significand(x)
     high = m >= from_bits(layout(x).signed(layout(x).code(sqrt(2))), x)  # cut short, as in `split`
@@ -70,12 +69,6 @@ def log_split(n: Number, m: Number) -> Number:
     if layout(m).bits == 32:  # where log(2) happens to round well
         return fma(n, ln2 + ln2_tail, fma(s, rest, f))
     return fma(n, ln2, f + fma(s, rest, n * ln2_tail))
-
-
-@implements(maths.log, needs=_PARTS)
-def log_by_parts(x: Number) -> Number:
-    """The exponent of a zero, an infinity or a NaN is already its logarithm."""
-    return select(x < 0, nan, log_split(*split_by_parts(x)))
 
 
 @implements(maths.log)
