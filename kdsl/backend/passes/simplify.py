@@ -166,13 +166,15 @@ def _steps_between_near_ends(
     b: Folder, op: Op, args: Values, low: Range, high: Range, step: Range
 ) -> Value | None:
     furthest = high.high + op[ops.INCLUSIVE] - min(low.low, 0)
-    near = step.low > 0 and furthest <= args[0].type.limits[1]
-    # Without 64-bit integers, a distance that does not fit is an error like any other. An end that
-    # can never fit is left for `narrow` to refuse, since folding might wrap it unseen.
-    checked = not b.machine.holds(INT) and all(x.meet(Range.of(I32)).fits(I32) for x in (low, high))
-    if not (near or checked):
+    near = furthest <= args[0].type.limits[1]
+    # Without 64-bit integers, a distance that does not fit is an error like any other. But folding
+    # might wrap one unseen if an end can never fit, so that is left for `narrow` to refuse.
+    may_fit = all(x.meet(Range.of(I32)).fits(I32) for x in (low, high))
+    if not (near and step.low > 0 if b.machine.holds(INT) else near or may_fit):
         return None
-    end = b(ops.max_, b(ops.add, args[1], int(op[ops.INCLUSIVE])), args[0])
+    end = b(ops.add, args[1], int(op[ops.INCLUSIVE]))
+    if b.machine.holds(INT) or low.high > high.low:  # else `narrow` would need both ends to fit
+        end = b(ops.max_, end, args[0])
     return b.ceil_div(b(ops.sub, end, args[0]), args[2])
 
 

@@ -191,3 +191,16 @@ def test_a_loop_between_ends_far_beyond_a_word_is_refused(target):
     for kernel in down_from_the_greatest, further_than_64_bits:
         with pytest.raises(kdsl.CompileError, match="does not fit a Python integer"):
             kernel.run(np.zeros(3, "i4"), 5, target=target)
+
+
+@pytest.mark.parametrize("step", [3, -3])
+def test_ends_beyond_a_word_may_be_near_each_other(target, step):
+    @kdsl.kernel
+    def count(out, step):
+        for t in range(len(out)):
+            for _ in range(t - 2**33, t - 2**33 + 9, step):
+                out[t] += 1
+
+    out = np.zeros(3, "i4")
+    count.run(out, step, target=target)
+    assert out.tolist() == [len(range(0, 9, step))] * 3
