@@ -262,6 +262,27 @@ def test_a_rule_that_knows_ranges_changes_no_bits(rule):
     prove_range_rule(rule, [kind for kind in _RANGE_RULES if _RANGE_RULES[kind] is rule])
 
 
+@pytest.mark.parametrize("inclusive", [False, True])
+def test_steps_are_counted_rightly_without_64_bit_integers(inclusive):
+    narrow = Context(Capabilities("prover", frozenset({I32}), has=lambda op: True))
+    op = make(ops.count_steps, *variables(I8), Value(I8), inclusive=inclusive)
+    formulas, failures = Formulas(), []
+    low, high, step = (resized(I8, formulas[x][0], 10) for x in op.args)
+    end = high + int(inclusive)
+    given = z3.And(step > 0, end <= 127, end - low <= 127)  # beyond that, a `fits` check fails
+    premises = defaultdict(list)
+    for ends in product(some_ranges(I8), repeat=2):
+        b = Simplifier(narrow)
+        result = _RANGE_RULES[op.kind](b, op, op.args, *ends, between(*I8.limits))
+        held = z3.And([lies_in(known, I8, formulas[x][0]) for known, x in zip(ends, op.args)])
+        premises[tuple(x.kind for x in b.current.ops)].append((held, b.current.ops, result))
+    assert len(premises) == 2  # with the ends in a known order, and without
+    for alternatives in premises.values():
+        held, (code, *_), (result, *_) = zip(*alternatives)
+        failures.append((op, z3.And(given, z3.Or(held), formulas.differ(op, code, [result]))))
+    assert_impossible(failures)
+
+
 def test_a_wrong_rule_is_refuted():
     def sum_is_greater(b, op):
         x, y = op.args
